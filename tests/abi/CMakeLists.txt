@@ -6,5 +6,5 @@ add_library(abi_checks OBJECT
   nccl.cpp
   nccl_profiler.cpp
   nvml.cpp)
-target_include_directories(abi_checks PRIVATE ${PROJECT_SOURCE_DIR}/src)
+target_include_directories(abi_checks PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(abi_checks PRIVATE nvidia_headers)

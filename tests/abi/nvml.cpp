@@ -1,12 +1,12 @@
 // cli/watcher/nvml_abi.h against NVML's header.
 #include <nvml.h>
 
-#include "cli/watcher/nvml_abi.h"
 #include "shape.h"
+#include "watcher/live/nvml_abi.h"
 
 namespace ranktrace::abi {
 
-namespace nvml = cli::nvml;
+namespace nvml = watcher::nvml;
 using nvml::Event;
 
 CHECK_VALUE(nvml::kSuccess, NVML_SUCCESS);

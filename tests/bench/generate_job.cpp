@@ -13,7 +13,7 @@
 #include "common/files.h"
 #include "common/hash.h"
 #include "record/image.h"
-#include "record/writer.h"
+#include "record/live/writer.h"
 
 namespace ranktrace::record {
 namespace {

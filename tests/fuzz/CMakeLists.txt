@@ -6,6 +6,6 @@ add_executable(fuzz
   random_job.cpp
   records.cpp
   texts.cpp
-  ${PROJECT_SOURCE_DIR}/src/plugin/python/line_table.cpp)
+  ${PROJECT_SOURCE_DIR}/plugin/python/line_table.cpp)
 ranktrace_compile_by_folder(fuzz)
 target_link_libraries(fuzz PRIVATE ranktrace_cli)

@@ -1,9 +1,9 @@
 // Pickles, and from Flight Recorder's dumps to every form of the report.
 #include <fmt/format.h>
 
-#include "analysis/flight/dump.h"
+#include "analysis/load/flight/dump.h"
+#include "analysis/load/records/reader.h"
 #include "common/clock.h"
-#include "record/reader.h"
 #include "targets.h"
 
 namespace ranktrace::fuzz {

@@ -1,12 +1,12 @@
 // Packs, and the lines of bundles.
 #include <zstd.h>
 
-#include "analysis/load.h"
+#include "analysis/load/load.h"
+#include "analysis/load/records/reader.h"
 #include "common/text.h"
 #include "random_job.h"
-#include "record/bundle.h"
-#include "record/pack.h"
-#include "record/reader.h"
+#include "record/bundle/bundle.h"
+#include "record/bundle/pack.h"
 #include "targets.h"
 
 namespace ranktrace::fuzz {
@@ -38,7 +38,7 @@ bool fuzz_packs(Random& random) {
   record::Image image;
   for (const std::string& path : records) {
     save_record(path, random, false);
-    record::check_result(image.load(path.c_str()), image);
+    analysis::check_result(image.load(path.c_str()), image);
     writer.add(record::PartKind::record, image.seal());
   }
   const uint32_t damage = random.below(4);

@@ -6,7 +6,7 @@
 #include <numeric>
 
 #include "common/clock.h"
-#include "record/writer.h"
+#include "record/live/writer.h"
 #include "targets.h"
 
 namespace ranktrace::fuzz {

@@ -2,17 +2,17 @@
 #include <cstring>
 #include <nlohmann/json.hpp>
 
-#include "analysis/load.h"
+#include "analysis/load/load.h"
 #include "analysis/rules/rules.h"
-#include "cli/render/html/page.h"
-#include "cli/render/json.h"
-#include "cli/render/report_text.h"
-#include "cli/render/timeline/trace.h"
 #include "common/files.h"
 #include "common/hash.h"
 #include "common/text.h"
 #include "random_job.h"
 #include "record/format.h"
+#include "report/html/page.h"
+#include "report/json/json.h"
+#include "report/text/report_text.h"
+#include "report/timeline/trace.h"
 #include "targets.h"
 
 namespace ranktrace::fuzz {
@@ -30,14 +30,14 @@ void check_lines(std::string_view text) {
 }
 
 void check_pictures(const analysis::Job& job, const analysis::Finding& finding,
-                    const analysis::Verdict& verdict, analysis::Symbolizer& symbolizer) {
-  const std::string page = cli::report_html(job, finding, verdict, false, symbolizer);
+                    const report::Verdict& verdict, analysis::Symbolizer& symbolizer) {
+  const std::string page = report::report_html(job, finding, verdict, false, symbolizer);
   const std::string_view data = common::slice(page, page.find("application/json"));
   require(common::slice(data, data.find('<')).starts_with("</script>\n<script>"),
           "a page's data has no markup");
   std::string timeline;
-  cli::write_timeline(job, finding, verdict, symbolizer,
-                      [&](std::string_view part) { timeline += part; });
+  report::write_timeline(job, finding, verdict, symbolizer,
+                         [&](std::string_view part) { timeline += part; });
   require(nlohmann::json::accept(timeline), "the timeline is JSON");
 }
 
@@ -66,15 +66,16 @@ void save_record(const std::string& path, Random& random, bool is_damaged) {
 void check_reports(const analysis::Job& job, Random& random) {
   analysis::Symbolizer symbolizer(false);
   const analysis::Finding finding = diagnose(job, {});
-  const analysis::Verdict verdict = make_verdict(job, finding, symbolizer);
+  const report::Verdict verdict = report::make_verdict(job, finding, symbolizer);
   for (const int culprit : verdict.culprits)
     require(culprit >= 0 && culprit < job.world_size, "a culprit is a rank of the job");
-  require(cli::render_verdict(verdict).size() < 4096, "a verdict is under 4 KB");
-  check_lines(cli::render_report(job, verdict, random.one_in(2)));
-  check_lines(cli::render_operations(job, symbolizer));
-  require(cli::report_json(job, verdict, random.one_in(8) ? &symbolizer : nullptr).starts_with('{'),
-          "the report is JSON");
-  require(cli::throws_json(job, find_swallowed_throws(job, symbolizer)).starts_with('{'),
+  require(report::render_verdict(verdict).size() < 4096, "a verdict is under 4 KB");
+  check_lines(report::render_report(job, verdict, random.one_in(2)));
+  check_lines(report::render_operations(job, symbolizer));
+  require(
+      report::report_json(job, verdict, random.one_in(8) ? &symbolizer : nullptr).starts_with('{'),
+      "the report is JSON");
+  require(report::throws_json(job, report::find_swallowed_throws(job, symbolizer)).starts_with('{'),
           "the throws are JSON");
   if (random.one_in(4)) check_pictures(job, finding, verdict, symbolizer);
 }

@@ -2,15 +2,15 @@
 #include <cstdlib>
 #include <vector>
 
-#include "analysis/stacks/anchor.h"
+#include "analysis/symbols/anchor.h"
 #include "analysis/symbols/names.h"
 #include "analysis/symbols/source.h"
-#include "cli/render/printable.h"
-#include "cli/render/quote.h"
 #include "common/clock.h"
 #include "common/process.h"
 #include "common/settings.h"
 #include "plugin/python/line_table.h"
+#include "report/text/printable.h"
+#include "report/text/quote.h"
 #include "targets.h"
 
 namespace ranktrace::fuzz {
@@ -115,7 +115,7 @@ bool fuzz_sources(Random& random) {
   };
   const analysis::Frame frame{.column = column_in(lines.front()),
                               .end_column = column_in(lines.back())};
-  const std::vector<std::string> quoted = cli::quote(frame, lines);
+  const std::vector<std::string> quoted = report::quote(frame, lines);
   require(quoted.size() <= 14, "a quotation is short");
   require(std::none_of(quoted.begin(), quoted.end(), has_controls), "a quotation is printable");
   return true;
@@ -141,10 +141,10 @@ bool fuzz_printing(Random& random) {
       {"red \x1b[31m\r\a\n[ranktrace]: verdict", "\xe6\x97\xa5\xf0\x9f\x98\x80 e\xcc\x81\t",
        "\xe2\x80\xae\xe2\x80\xac\xc2\x9b\xed\xa0\x80\xff", "-it's a $(path)\\", "/plain/path"}));
   const size_t limit = random.below(100);
-  const std::string line = cli::printable(text.view(), limit);
+  const std::string line = report::printable(text.view(), limit);
   require(line.size() <= limit + 3, "a line keeps to its limit");
-  require(!has_controls(line) && cli::printable(line) == line, "a printed line is printable");
-  const std::string word = cli::shell_word(text.view());
+  require(!has_controls(line) && report::printable(line) == line, "a printed line is printable");
+  const std::string word = report::shell_word(text.view());
   require(!has_controls(word) && !word.starts_with('-'), "a shell word is printable and no option");
   return line == text.view();
 }

@@ -34,7 +34,7 @@ def run_python(sandbox, source, name="job.py", env=None):
 
 
 def seal_of(record):
-    """`mix_bytes` of src/common/hash.h."""
+    """`mix_bytes` of common/hash.h."""
     seal, mask = 0, 2**64 - 1
     words = (record[at : at + 8] for at in range(0, len(record) + 1, 8))
     for value in (len(record), *(int.from_bytes(word, "little") for word in words)):

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import jsonschema_rs
 
-SCHEMAS = Path(__file__).resolve().parents[2] / "schema"
+SCHEMAS = Path(__file__).resolve().parents[2] / "api/schema"
 
 
 def load(name):

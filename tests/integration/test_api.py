@@ -11,8 +11,8 @@ from harness import ranktrace as command
 from ranktrace import Location, Report, ReportError, format_exception, load_report, step
 
 API_JOB = JOBS / "api_job.cpp"
-HEADER = f"-I{ROOT / 'src/api'}"
-PACKAGE = {"PYTHONPATH": ROOT / "src/python", "MPI4PY_MPIABI": "openmpi"}
+HEADER = f"-I{ROOT / 'api'}"
+PACKAGE = {"PYTHONPATH": ROOT / "api/python", "MPI4PY_MPIABI": "openmpi"}
 STORED = ROOT / "tests/unit/data/format-1/rank-0.rec", ROOT / "tests/unit/data/format-1/rank-1.rec"
 
 

@@ -22,7 +22,7 @@ from harness import (
 )
 from terminal_harness import on_terminal
 
-PROGRAMS = ROOT / "src/cli/doctor/programs"
+PROGRAMS = ROOT / "cli/doctor/programs"
 NO_SELF_TEST = ("--self-test", "none")
 
 
@@ -171,7 +171,7 @@ def test_with_nothing_to_trace(machine):
 
 def test_an_unknown_python(machine):
     python = optional_environment("python-3.15") / "bin/python"
-    known = re.findall(r"Layout\{(\d+),", (ROOT / "src/plugin/python/layout.h").read_text())
+    known = re.findall(r"Layout\{(\d+),", (ROOT / "plugin/python/layout.h").read_text())
     found = machine.doctor("--python", python, *NO_SELF_TEST)
     found.assert_says("warning", "Python", "3.15", f"use CPython 3.{known[0]} to 3.{known[-1]}")
     assert found.status == 0

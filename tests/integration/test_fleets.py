@@ -32,9 +32,7 @@ def outputs(sandbox):
 
 @pytest.fixture(scope="module")
 def fleet_job(tmp_path_factory):
-    return Sandbox(tmp_path_factory.mktemp("fleet")).compile(
-        JOBS / "fleet.cpp", f"-I{ROOT}/src/api"
-    )
+    return Sandbox(tmp_path_factory.mktemp("fleet")).compile(JOBS / "fleet.cpp", f"-I{ROOT}/api")
 
 
 def in_container(script, *command):

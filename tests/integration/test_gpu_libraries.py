@@ -207,7 +207,7 @@ def test_a_cuda_error_is_known_by_its_message_alone(sandbox):
 
 
 def test_the_texts_of_sticky_errors_are_the_runtimes():
-    table = (ROOT / "src/common/gpu_errors.h").read_text()
+    table = (ROOT / "common/gpu_errors.h").read_text()
     rows = re.findall(r'\{(\d+), "(cudaError\w+)"(?:,\s+"(.*)")?\}', table)
     script = f"""if True:
         import ctypes

@@ -301,7 +301,7 @@ def test_an_installed_tree_can_be_moved(sandbox, moved_tree):
     result = sandbox.run(job, preload=False)
     assert_names_the_line(result, command, "exception", 2, source, "boundary_flux")
     schemas = {path.name for path in moved_tree.glob("share/ranktrace/*.json")}
-    assert schemas == {path.name for path in ROOT.glob("schema/*.json")}
+    assert schemas == {path.name for path in ROOT.glob("api/schema/*.json")}
 
 
 @pytest.mark.parametrize("tree", ["moved_tree", "package"])

@@ -30,7 +30,7 @@ def run_script(sandbox, text, python=PYTHON, ranks=1, flags=()):
 @pytest.mark.parametrize("version", KNOWN)
 def test_layout_matches_the_headers(sandbox, version):
     include = optional_environment(f"python-{version}") / f"include/python{version}"
-    flags = ["-std=gnu++20", "-w", f"-I{include}", f"-I{ROOT}/src"]
+    flags = ["-std=gnu++20", "-w", f"-I{include}", f"-I{ROOT}"]
     checker = sandbox.compile(JOBS / "python_layout.cpp", *flags, compiler="g++")
     done = subprocess.run([checker], capture_output=True, text=True, check=False)
     assert (done.returncode, done.stdout) == (0, "")

@@ -8,7 +8,7 @@ import pytest
 from cluster_harness import check_namespaces
 from harness import JOBS, PYTHON, RANKTRACE, ROOT, mpirun
 
-ON_CPU = {"ACCELERATE_USE_CPU": "true", "HF_HUB_OFFLINE": "1", "PYTHONPATH": ROOT / "src/python"}
+ON_CPU = {"ACCELERATE_USE_CPU": "true", "HF_HUB_OFFLINE": "1", "PYTHONPATH": ROOT / "api/python"}
 
 
 def needs(package):

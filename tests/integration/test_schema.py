@@ -14,7 +14,7 @@ STORED = Result(0, "", ROOT / "tests/unit/data/format-1")
 
 def words_of(file, start):
     """The strings in the first braces after `start` in a C++ file."""
-    text = (ROOT / "src" / file).read_text()
+    text = (ROOT / file).read_text()
     return re.findall(r'"(\w+)"', re.search(r"\{([^{}]*)\}", text[text.index(start) :])[1])
 
 
@@ -31,8 +31,8 @@ def test_a_schema_is_valid_and_describes_each_field(name):
 @pytest.mark.parametrize(
     ("definition", "field", "file", "start"),
     [
-        ("verdict", "kind", "analysis/finding.h", "kNames"),
-        ("rank", "fate", "analysis/evidence.cpp", "name_of(Fate"),
+        ("verdict", "kind", "analysis/rules/finding.h", "kNames"),
+        ("rank", "fate", "analysis/knowledge/evidence.cpp", "name_of(Fate"),
         ("frame", "origin", "cli/render/json.cpp", "kOrigins"),
         ("xid", "points_to", "common/gpu_errors.h", "name_of(XidCause"),
         ("error", "kind", "record/vocabulary.h", "kErrorNames"),
@@ -51,7 +51,7 @@ def test_an_enum_has_the_words_of_its_table(definition, field, file, start):
 
 def test_each_key_that_the_renderer_writes_is_in_a_schema():
     """That covers the fields which only a GPU or a lost node fills."""
-    source = (ROOT / "src/cli/render/json.cpp").read_text().split("torchrun_error_json")[0]
+    source = (ROOT / "report/json/json.cpp").read_text().split("torchrun_error_json")[0]
     source = re.sub(r"kOrigins\{.*?\}", "", source, flags=re.DOTALL)
     written = set(re.findall(r'(?:\{|json\[)"(\w+)"[,\]]', source))
     parts = parts_of([load("report"), load("throws")])

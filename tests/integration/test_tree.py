@@ -39,7 +39,7 @@ def test_includes_run_the_way_that_the_architecture_gives():
         direct = set(used.split(", ")) - {"libc"}
         for folder in re.findall(r"`(\w+)/`", folders):
             uses[folder] = {folder}.union(*(uses[each] for each in direct))
-    source = ROOT / "src"
+    source = ROOT
     assert set(uses) == {path.name for path in source.iterdir() if path.is_dir()}
     for file in [*source.rglob("*.h"), *source.rglob("*.cpp")]:
         included = set(re.findall(r'#include "(\w+)/', file.read_text()))

@@ -13,8 +13,8 @@
 #include <set>
 #include <stdexcept>
 
-#include "record/reader.h"
-#include "record/writer.h"
+#include "analysis/load/records/reader.h"
+#include "record/live/writer.h"
 
 namespace {
 
@@ -84,26 +84,26 @@ void require(bool holds, const std::string& complaint) {
   if (!holds) throw std::runtime_error(complaint);
 }
 
-record::Record take_only_record() {
+analysis::Record take_only_record() {
   std::vector<fs::path> found;
   const fs::path live = std::getenv("RANKTRACE_LIVE_DIR");
   for (const auto& entry : fs::recursive_directory_iterator(live)) {
     if (entry.path().extension() == ".rec") found.push_back(entry.path());
   }
   require(found.size() == 1, std::to_string(found.size()) + " records");
-  record::Record read = record::read_record(found.front());
+  analysis::Record read = analysis::read_record(found.front());
   fs::remove_all(live);
   return read;
 }
 
 // The call that was under way may be there or not, and may have taken the oldest one's slot.
-void check(const record::Record& read, const Progress& progress) {
+void check(const analysis::Record& read, const Progress& progress) {
   const uint64_t returned = progress.returned_calls;
-  const uint64_t counted = read.header.operation_count;
+  const uint64_t counted = read.operation_count;
   require(counted == returned || counted == returned + 1, "a wrong count of operations");
   const uint64_t oldest = counted - std::min<uint64_t>(counted, record::Capacity().operations) + 1;
   for (uint64_t number = oldest; number <= counted; ++number) {
-    const record::Operation* operation = read.find_operation(number);
+    const analysis::Operation* operation = read.find_operation(number);
     if (operation == nullptr && number > returned) continue;
     const std::string name = "operation " + std::to_string(number);
     require(operation != nullptr, name + " is lost");
@@ -115,7 +115,7 @@ void check(const record::Record& read, const Progress& progress) {
             name + " has another's arguments");
   }
   uint64_t throws = 0;
-  for (const record::ThrowSite& site : read.throws) throws += site.count;
+  for (const analysis::ThrowSite& site : read.throws) throws += site.count;
   require(throws - progress.caught_throws <= 1, "a wrong count of throws");
 }
 
@@ -138,10 +138,10 @@ int main(int /*argc*/, char** argv) {
     waitpid(rank, &status, 0);
     try {
       require(WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL, "the rank was not killed");
-      const record::Record read = take_only_record();
+      const analysis::Record read = take_only_record();
       check(read, progress);
-      places.insert(read.header.operation_count);
-      inside_calls += read.header.operation_count > progress.returned_calls ? 1 : 0;
+      places.insert(read.operation_count);
+      inside_calls += read.operation_count > progress.returned_calls ? 1 : 0;
     } catch (const std::exception& error) {
       std::printf("round %d, after %lu calls: %s\n", round, progress.returned_calls.load(),
                   error.what());

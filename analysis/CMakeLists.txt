@@ -1,0 +1,56 @@
+add_library(ranktrace_analysis STATIC
+  graph/alignment.cpp
+  graph/standing.cpp
+  graph/waits.cpp
+  knowledge/evidence.cpp
+  knowledge/gpu_evidence.cpp
+  load/attempts.cpp
+  load/file_kinds.cpp
+  load/flight/calls.cpp
+  load/flight/contents.cpp
+  load/flight/document.cpp
+  load/flight/dump.cpp
+  load/flight/import.cpp
+  load/flight/join.cpp
+  load/flight/json.cpp
+  load/flight/pickle.cpp
+  load/load.cpp
+  load/nccl_groups.cpp
+  load/record_files.cpp
+  load/records/gpu_reader.cpp
+  load/records/reader.cpp
+  model/job.cpp
+  model/record.cpp
+  rules/agreement.cpp
+  rules/deadlock.cpp
+  rules/diagnose.cpp
+  rules/divergence.cpp
+  rules/dumps.cpp
+  rules/failure.cpp
+  rules/gpu_fault.cpp
+  rules/killed.cpp
+  rules/left_early.cpp
+  rules/lost_node.cpp
+  rules/message_mismatch.cpp
+  rules/mismatch.cpp
+  rules/missing_storage.cpp
+  rules/straggler.cpp
+  rules/stuck.cpp
+  rules/unexplained.cpp
+  rules/unwinding.cpp
+  symbols/anchor.cpp
+  symbols/binary.cpp
+  symbols/debug_info.cpp
+  symbols/elf_session.cpp
+  symbols/merge.cpp
+  symbols/names.cpp
+  symbols/origin.cpp
+  symbols/resolved.cpp
+  symbols/source.cpp
+  symbols/symbol_table.cpp
+  symbols/symbolizer.cpp
+  symbols/unwinder.cpp)
+ranktrace_compile_by_folder(ranktrace_analysis)
+target_link_libraries(ranktrace_analysis
+  PUBLIC ranktrace_bundle ranktrace_fmt PkgConfig::LIBDW
+  PRIVATE ranktrace_report ${LIBIBERTY} nlohmann_json::nlohmann_json pthread)

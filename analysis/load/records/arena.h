@@ -1,0 +1,209 @@
+// Decodes the entries of a record's arena, each once. Throws ReadError at a bad one.
+#pragma once
+
+#include <algorithm>
+#include <cstring>
+#include <unordered_map>
+
+#include "analysis/load/records/reader.h"
+#include "analysis/load/records/stack_pool.h"
+
+namespace ranktrace::analysis {
+
+inline constexpr int kMaxCauseDepth = 32;
+
+// Entries may be shared, so a small file could otherwise expand without bound.
+inline constexpr size_t kMaxDecodedBytes = 256U << 20;
+
+using record::require;
+using record::take;
+using record::text_in;
+
+class Arena {
+ public:
+  using EntryKind = format::EntryKind;
+  using Ref = format::Ref;
+
+  Arena(std::string_view bytes, StackPool& pool) : bytes_(bytes), pool_(pool) {}
+
+  // For a reference in an entry that a live rank changes in place: its target may be newer than
+  // our copy.
+  [[nodiscard]] Ref if_copied(Ref ref) const { return ref < bytes_.size() ? ref : 0; }
+
+  std::string text(Ref ref) {
+    return ref == 0 ? std::string() : std::string(entry(ref, EntryKind::text));
+  }
+
+  Members members(Ref ref) {
+    Members members;
+    if (ref == 0) return members;
+    int64_t total = 0;
+    for (auto bytes = entry(ref, EntryKind::members); !bytes.empty();) {
+      const auto run = take<format::RankRun>(bytes);
+      const int64_t last = run.first + (int64_t{run.count} - 1) * run.stride;
+      total += run.count;
+      require(run.count > 0 && total <= format::kMaxRanks &&
+                  std::min<int64_t>(run.first, last) >= 0 &&
+                  std::max<int64_t>(run.first, last) < format::kMaxRanks,
+              "group members");
+      members.runs.push_back(run);
+    }
+    return members;
+  }
+
+  const std::shared_ptr<const Stack>& stack(Ref ref) {
+    std::shared_ptr<const Stack>& known = stacks_[ref];
+    if (ref == 0 || known) return known;
+    std::shared_ptr<const Stack>& pooled = pool_.stack_with(content_of_stack(ref));
+    if (!pooled) pooled = std::make_shared<const Stack>(decode_stack(ref));
+    return known = pooled;
+  }
+
+  std::shared_ptr<const Error> error(Ref ref, int depth = 0) {
+    return cached(errors_, ref, [&] {
+      auto bytes = entry(ref, EntryKind::error);
+      const auto raw = take<format::Error>(bytes);
+      require(
+          is_known(raw.kind) && is_known(raw.purpose) && raw.time >= 0 && depth < kMaxCauseDepth,
+          "error");
+      return Error{raw.kind,
+                   raw.flags,
+                   raw.code,
+                   raw.detail,
+                   raw.sender,
+                   raw.address,
+                   raw.time,
+                   raw.position,
+                   text(if_copied(raw.type)),
+                   text(if_copied(raw.message)),
+                   text(raw.thrown_type),
+                   stack(if_copied(raw.stack)),
+                   stack(raw.thrown_at),
+                   machine_state(raw.machine_state),
+                   error(raw.cause, depth + 1),
+                   raw.purpose,
+                   raw.call_flags};
+    });
+  }
+
+  std::string_view entry(Ref ref, EntryKind kind) {
+    require(ref < bytes_.size(), "reference");
+    std::string_view rest = bytes_.substr(ref);
+    const auto head = take<format::Entry>(rest);
+    require(head.kind == kind && head.size <= rest.size(), "reference");
+    decoded_bytes_ += head.size;
+    require(decoded_bytes_ <= kMaxDecodedBytes, "size: it expands to more than 256 MiB");
+    return rest.substr(0, head.size);
+  }
+
+  std::shared_ptr<const MachineState> machine_state(Ref ref) {
+    if (ref == 0) return nullptr;
+    auto bytes = entry(ref, EntryKind::machine_state);
+    const auto raw = take<format::MachineState>(bytes);
+    require(raw.register_count <= raw.registers.size(), "registers");
+    auto state = std::make_shared<MachineState>();
+    state->registers.assign(raw.registers.begin(), raw.registers.begin() + raw.register_count);
+    state->program_counter = raw.program_counter;
+    state->stack_address = raw.stack_address;
+    // By DWARF number, it is the last of AArch64's 32 registers and the eighth of x86-64's.
+    state->stack_pointer = raw.registers[raw.register_count == 32 ? 31 : 7];
+    for (uint32_t index = 0; index < raw.module_count; ++index) {
+      if (auto loaded = module(if_copied(take<Ref>(bytes))))
+        state->modules.push_back(std::move(loaded));
+    }
+    state->stack = bytes;
+    return state;
+  }
+
+ private:
+  template <typename Item>
+  using Cache = std::unordered_map<Ref, std::shared_ptr<const Item>>;
+
+  template <typename Item, typename Decode>
+  static std::shared_ptr<const Item> cached(Cache<Item>& cache, Ref ref, Decode decode) {
+    if (ref == 0) return nullptr;
+    if (const auto found = cache.find(ref); found != cache.end()) return found->second;
+    auto item = std::make_shared<const Item>(decode());
+    return cache[ref] = std::move(item);
+  }
+
+  Stack decode_stack(Ref ref) {
+    auto bytes = entry(ref, EntryKind::stack);
+    const auto head = take<format::Stack>(bytes);
+    Stack stack{{}, {}, head.python_of_main_thread != 0, head.cut != 0};
+    for (uint32_t index = 0; index < head.native_count; ++index) {
+      const auto frame = take<format::NativeFrame>(bytes);
+      stack.native.push_back({module(frame.module), frame.address});
+    }
+    for (uint32_t index = 0; index < head.python_count; ++index) {
+      const auto frame = take<format::PythonFrame>(bytes);
+      stack.python.push_back({source(frame.source), text(frame.function),
+                              text(frame.context_manager), frame.line, frame.end_line, frame.column,
+                              frame.end_column, frame.inline_depth, frame.flags});
+    }
+    return stack;
+  }
+
+  std::string content_of_stack(Ref ref) {
+    auto bytes = entry(ref, EntryKind::stack);
+    const auto head = take<format::Stack>(bytes);
+    std::string content(record::bytes_of(head));
+    content.reserve(sizeof head + bytes.size());
+    for (uint32_t index = 0; index < head.native_count; ++index) {
+      auto frame = take<format::NativeFrame>(bytes);
+      frame.module = number_of(frame.module, EntryKind::module);
+      content += record::bytes_of(frame);
+    }
+    for (uint32_t index = 0; index < head.python_count; ++index) {
+      auto frame = take<format::PythonFrame>(bytes);
+      frame.source = number_of(frame.source, EntryKind::source);
+      frame.function = number_of(frame.function, EntryKind::text);
+      frame.context_manager = number_of(frame.context_manager, EntryKind::text);
+      content += record::bytes_of(frame);
+    }
+    return content;
+  }
+
+  // The pool's number for a text, a module or a source.
+  uint32_t number_of(Ref ref, EntryKind kind) {
+    if (ref == 0) return 0;
+    if (const auto found = numbers_.find(ref); found != numbers_.end()) return found->second;
+    auto bytes = entry(ref, kind);
+    if (kind == EntryKind::text) return numbers_[ref] = pool_.number_of(bytes);
+    if (kind == EntryKind::source) {
+      auto raw = take<format::Source>(bytes);
+      raw.path = number_of(raw.path, EntryKind::text);
+      return numbers_[ref] = pool_.number_of(record::bytes_of(raw));
+    }
+    auto raw = take<format::Module>(bytes);
+    raw.bias = 0;  // A stack's addresses are those in the file.
+    raw.path = number_of(raw.path, EntryKind::text);
+    raw.build_id = number_of(raw.build_id, EntryKind::text);
+    return numbers_[ref] = pool_.number_of(record::bytes_of(raw));
+  }
+
+  std::shared_ptr<const Module> module(Ref ref) {
+    return cached(modules_, ref, [&] {
+      auto bytes = entry(ref, EntryKind::module);
+      const auto raw = take<format::Module>(bytes);
+      return Module{text(raw.path), text(raw.build_id), raw.bias, raw.start, raw.end, raw.stamp};
+    });
+  }
+
+  Source source(Ref ref) {
+    if (ref == 0) return {};
+    auto bytes = entry(ref, EntryKind::source);
+    const auto raw = take<format::Source>(bytes);
+    return {text(raw.path), raw.stamp, raw.changed_since_start != 0};
+  }
+
+  std::string_view bytes_;
+  StackPool& pool_;
+  size_t decoded_bytes_ = 0;
+  std::unordered_map<Ref, uint32_t> numbers_;
+  Cache<Module> modules_;
+  Cache<Stack> stacks_;
+  Cache<Error> errors_;
+};
+
+}  // namespace ranktrace::analysis

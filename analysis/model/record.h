@@ -1,0 +1,263 @@
+// A record after reading: checked, with its references resolved.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "record/format.h"
+
+namespace ranktrace::analysis {
+
+namespace format = record::format;
+using record::Channel;
+using record::Element;
+using record::Ending;
+using record::ErrorKind;
+using record::LaunchKind;
+using record::OperationKind;
+using record::Purpose;
+using record::Role;
+using record::Runtime;
+using record::State;
+
+struct Module {
+  std::string path;
+  std::string build_id;
+  uint64_t bias = 0;
+  uint64_t start = 0;
+  uint64_t end = 0;
+  format::FileStamp stamp{};
+};
+
+struct Source {
+  std::string path;
+  format::FileStamp stamp{};
+  bool changed_since_start = false;
+};
+
+struct NativeFrame {
+  std::shared_ptr<const Module> module;
+  uint64_t address = 0;
+  bool is_return_address = true;
+};
+
+struct PythonFrame {
+  Source source;
+  std::string function;
+  std::string context_manager;
+  int line = 0;
+  int end_line = 0;
+  int column = -1;
+  int end_column = -1;
+  int inline_depth = 0;
+  uint16_t flags = 0;
+};
+
+// Both lists are innermost first.
+struct Stack {
+  std::vector<NativeFrame> native;
+  std::vector<PythonFrame> python;
+  bool python_of_main_thread = false;
+  bool cut = false;
+};
+
+struct MachineState {
+  std::vector<uint64_t> registers;
+  uint64_t program_counter = 0;
+  uint64_t stack_address = 0;
+  std::string stack;
+  std::vector<std::shared_ptr<const Module>> modules;
+  uint64_t stack_pointer = 0;  // The copy may begin below it.
+
+  [[nodiscard]] NativeFrame frame_at(uint64_t address, bool is_return_address) const;
+  [[nodiscard]] NativeFrame faulting_frame() const { return frame_at(program_counter, false); }
+};
+
+struct Error {
+  ErrorKind kind = ErrorKind::python_exception;
+  uint8_t flags = 0;
+  int code = 0;
+  int detail = 0;
+  int sender = 0;
+  uint64_t address = 0;
+  int64_t time = 0;
+  uint64_t position = 0;
+  std::string type;
+  std::string message;
+  std::string thrown_type;
+  std::shared_ptr<const Stack> stack;
+  std::shared_ptr<const Stack> thrown_at;
+  std::shared_ptr<const MachineState> machine_state;
+  std::shared_ptr<const Error> cause;
+  Purpose purpose = Purpose::work;
+  uint8_t call_flags = 0;
+
+  [[nodiscard]] bool has(format::ErrorFlag flag) const { return (flags & flag) != 0; }
+  [[nodiscard]] bool has(format::CallFlag flag) const { return (call_flags & flag) != 0; }
+};
+
+// Whether a GPU has got to an operation that its host has enqueued.
+enum class Start : uint8_t { unknown, not_yet, seen };
+
+struct Operation {
+  uint64_t number = 0;
+  uint64_t parent = 0;
+  uint64_t group = 0;
+  uint64_t sequence = 0;
+  int64_t start_time = 0;
+  int64_t end_time = 0;
+  format::Tag tag;
+  int thread = 0;
+  State state = State::completed;
+  Runtime runtime = Runtime::mpi;
+  std::string name;
+  std::shared_ptr<const Stack> site;
+  std::shared_ptr<const Error> handling;
+  uint32_t stream = 0;  // Equal for the operations of one GPU stream. 0: none, or unknown.
+  Start start_on_gpu = Start::unknown;
+  bool is_understood = true;  // Else a later release wrote it, and its tag and state mean nothing.
+
+  [[nodiscard]] Channel channel() const { return tag.channel(); }
+  [[nodiscard]] bool is_open_or_failed() const {
+    return state < State::completed || state == State::failed;
+  }
+};
+
+// Global ranks in a group's order.
+struct Members {
+  std::vector<format::RankRun> runs;
+
+  [[nodiscard]] bool contains(int rank) const;
+  [[nodiscard]] int at(int index) const;  // -1 when out of range.
+};
+
+struct Group {
+  uint64_t id = 0;
+  uint64_t collectives = 0;
+  uint64_t setups = 0;
+  uint64_t digest = 0;
+  std::string name;
+  Members members;  // Empty if unknown.
+  Members remote_members;
+  int size = 0;
+  Runtime runtime = Runtime::mpi;
+  uint8_t flags = 0;
+  int own_rank = 0;
+
+  [[nodiscard]] bool has(format::GroupFlag flag) const { return (flags & flag) != 0; }
+  [[nodiscard]] std::vector<int> all_members() const;  // Of both sides, in their order.
+  [[nodiscard]] bool includes(int rank) const {
+    return members.contains(rank) || remote_members.contains(rank);
+  }
+};
+
+struct ThrowSite {
+  std::string type;
+  std::shared_ptr<const Stack> stack;
+  uint64_t count = 0;
+  uint64_t reached_python = 0;
+  uint64_t first_position = 0;
+  uint64_t last_position = 0;
+};
+
+struct Device {
+  int index = 0;
+  std::string uuid;  // As nvidia-smi prints it.
+  std::string bus_id;
+  std::string name;
+};
+
+struct Launch {
+  uint64_t number = 0;
+  LaunchKind kind = LaunchKind::kernel;
+  bool is_finished = false;
+  std::shared_ptr<const Stack> site;
+  std::shared_ptr<const Stack> kernel;
+  std::string kernel_name;
+};
+
+struct DriverMessage {
+  int64_t time = 0;
+  std::string text;
+};
+
+// Every list is oldest first.
+struct Gpu {
+  uint64_t launch_count = 0;
+  int64_t poll_time = 0;  // The monitor thread's last complete look at its events.
+  uint32_t calls_under_way = 0;
+  std::vector<Device> devices;
+  std::vector<Launch> launches;
+  std::vector<DriverMessage> driver_log;
+  std::vector<format::Xid> xids;
+  std::shared_ptr<const Error> first_failure;
+  std::shared_ptr<const Error> last_failure;
+  std::shared_ptr<const Error> fault;
+};
+
+struct Snapshot {
+  int64_t time = 0;  // 0 if there is none.
+  uint64_t position = 0;
+  int thread = 0;
+  uint32_t flags = 0;
+  std::shared_ptr<const Stack> stack;
+  std::shared_ptr<const MachineState> machine_state;
+
+  [[nodiscard]] bool has(format::SnapshotFlag flag) const { return (flags & flag) != 0; }
+};
+
+struct Record {
+  std::string path;
+  bool is_bundled = false;
+  uint32_t features = 0;
+  uint64_t seal = 0;      // 0 while the record is live.
+  int64_t copy_time = 0;  // When these values were read from the live record.
+  format::Identity identity{};
+  format::StopRequest stop{};
+  format::End end{};
+  format::Observed observed{};
+  format::Dropped dropped{};
+  format::Meeting meeting{};
+  format::StepLabels steps{};
+  uint64_t operation_count = 0;
+  uint64_t stored_operations = 0;  // How many of the latest its file holds.
+  uint32_t finalize_count = 0;
+  uint32_t reports_wanted = 0;
+  uint32_t reports_printed = 0;
+  uint32_t samples_wanted = 0;
+  int64_t stopped_time = 0;    // Since when the process has been seen stopped, as by SIGSTOP.
+  int64_t stall_time = 0;      // The job's RANKTRACE_STALL_SECONDS, if it was set.
+  uint32_t unknown_parts = 0;  // Sections and values from a later release, which were skipped.
+  std::string host;
+  std::string save_folder;
+  std::string error_file;
+  std::string torch_folder;
+  std::string start_folder;
+  std::vector<Operation> operations;  // Those still in the ring, oldest first.
+  bool is_shortened = false;          // Older ones are in the file, and were not read.
+  std::vector<Group> groups;
+  std::vector<ThrowSite> throws;
+  std::vector<std::shared_ptr<const Error>> errors;
+  std::shared_ptr<const Error> exit_request;
+  std::shared_ptr<const Error> asked_about;
+  format::Ref asked_about_entry = 0;  // Tells one question from the next.
+  Gpu gpu;
+  std::array<Snapshot, format::kSnapshotSlots> snapshots;
+  std::vector<std::shared_ptr<const Stack>> samples;
+
+  [[nodiscard]] int rank() const { return identity.rank; }
+  [[nodiscard]] bool has(format::Feature feature) const { return (features & feature) != 0; }
+  [[nodiscard]] bool is_imported() const { return has(format::kImported); }
+  [[nodiscard]] const Group* find_group(uint64_t id) const;
+  [[nodiscard]] const Operation* find_operation(uint64_t number) const;
+
+  // The job's own name for the step in which the rank made this operation, or would have.
+  [[nodiscard]] std::optional<int64_t> step_of(uint64_t number) const;
+};
+
+// The global rank of the other end or the root; -1 if there is none, or it is unknown.
+int global_peer(const Record& rank, const Operation& operation);
+
+}  // namespace ranktrace::analysis

@@ -1,0 +1,140 @@
+// The rank that waits least, step after step, is the one for which the others wait. Only durations
+// are compared, so no two clocks need agree.
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
+
+#include "analysis/knowledge/evidence.h"
+#include "analysis/rules/rules.h"
+#include "report/words/words.h"
+
+namespace ranktrace::analysis {
+namespace {
+
+int64_t duration_of(const Operation& operation) {
+  return operation.end_time - operation.start_time;
+}
+
+bool is_sampled(const Operation& operation) {
+  return (operation.tag.flags & format::kTimedOnGpu) != 0;
+}
+
+// The time to a non-blocking call's end is the rank's own work as much as a wait.
+bool shows_waiting(const Operation& operation) {
+  return operation.state == record::State::completed &&
+         ((operation.tag.flags & format::kNonBlocking) == 0 || is_sampled(operation));
+}
+
+// One rank's calls from one site, on one group.
+struct Habit {
+  const Operation* first = nullptr;
+  const Operation* last = nullptr;
+  const Record* waiter = nullptr;
+  int steps = 0;
+  int late_steps = 0;
+  int64_t cost = 0;
+};
+
+struct RankTally {
+  std::map<std::pair<uint64_t, const Stack*>, Habit> habits;
+  int64_t own_waiting = 0;
+};
+
+using Tally = std::vector<RankTally>;  // As in `Job::ranks`.
+
+void count_step(const Job& job, const std::vector<Call>& calls, Tally& tally) {
+  std::vector<std::pair<int64_t, const Record*>> durations;
+  durations.reserve(calls.size());
+  for (const auto& [rank, operation] : calls) durations.emplace_back(duration_of(*operation), rank);
+  const auto typical = durations.begin() + std::ssize(durations) / 2;
+  std::nth_element(durations.begin(), typical, durations.end());
+  const int64_t least = std::min_element(durations.begin(), typical + 1)->first;
+  const int64_t usual = typical->first;
+  for (const auto& [rank, operation] : calls) {
+    const int weight = is_sampled(*operation) ? format::kGpuTimingStride : 1;
+    RankTally& own = tally[rank - job.ranks.data()];
+    Habit& habit = own.habits[{operation->group, operation->site.get()}];
+    if (habit.first == nullptr) habit.first = operation;
+    habit.last = operation;
+    ++habit.steps;
+    own.own_waiting += (duration_of(*operation) - least) * weight;
+    if (usual == least || duration_of(*operation) > least + (usual - least) / 4) continue;
+    ++habit.late_steps;
+    habit.cost += (usual - duration_of(*operation)) * weight;
+    habit.waiter = typical->second;
+  }
+}
+
+// In any operation but those that are compared, all of the time may have been a wait for a peer.
+int64_t other_waiting(const Record& rank) {
+  int64_t waiting = 0;
+  for (const Operation& operation : rank.operations) {
+    const Group* group = rank.find_group(operation.group);
+    const bool is_setup =
+        operation.channel() == record::Channel::setup || !is_communication(operation);
+    if ((is_setup && operation.tag.kind != record::OperationKind::wait) || operation.parent != 0 ||
+        operation.state != record::State::completed ||
+        (group != nullptr && synchronizes(operation, *group)))
+      continue;
+    if (operation.runtime != record::Runtime::mpi || shows_waiting(operation))
+      waiting += duration_of(operation);
+  }
+  return waiting;
+}
+
+Tally tally_of(const Job& job, const Alignment& alignment) {
+  Tally tally(job.ranks.size());
+  for (const auto& [id, group] : alignment) {
+    for (const auto& [number, calls] : group.calls) {
+      const bool is_comparable = number.first == record::Channel::collective &&
+                                 calls.size() == static_cast<size_t>(group.group().size) &&
+                                 synchronizes(*calls.front().operation, group.group()) &&
+                                 std::all_of(calls.begin(), calls.end(), [](const Call& call) {
+                                   return shows_waiting(*call.operation);
+                                 });
+      if (is_comparable) count_step(job, calls, tally);
+    }
+  }
+  return tally;
+}
+
+int64_t span_of(const Habit& habit) {
+  return std::max<int64_t>(habit.last->end_time - habit.first->start_time, 1);
+}
+
+}  // namespace
+
+std::optional<Finding> find_straggler(const Job& job, const Alignment& alignment,
+                                      const StragglerBar& bar) {
+  const Tally tally = tally_of(job, alignment);
+  Finding finding{.kind = Kind::straggler};
+  const Habit* worst = nullptr;
+  for (const Record& rank : job.ranks) {
+    const RankTally& own = tally[&rank - job.ranks.data()];
+    for (const auto& [site, habit] : own.habits) {
+      // A rank that comes late from a wait of its own only passes the delay on.
+      if (habit.steps < bar.steps || habit.late_steps * 5 < habit.steps * 4 ||
+          habit.cost < bar.cost || habit.cost * 10 < span_of(habit) ||
+          (own.own_waiting + other_waiting(rank)) * 2 >= habit.cost)
+        continue;
+      if (finding.culprits.empty() || finding.culprits.back() != rank.rank())
+        finding.culprits.push_back(rank.rank());
+      if (worst != nullptr && worst->cost >= habit.cost) continue;
+      worst = &habit;
+      finding.witness = &rank;
+    }
+  }
+  if (worst == nullptr) return std::nullopt;
+  const int64_t span = span_of(*worst);
+  const int64_t cost = std::min(worst->cost, span);
+  finding.operation = worst->last;
+  finding.peer = worst->waiter;
+  finding.claim =
+      fmt::format("came last to {} in {} of {} steps, which cost the job {:.1f} s ({}%),",
+                  worst->last->name, worst->late_steps, worst->steps,
+                  static_cast<double>(cost) / common::kSecond, cost * 100 / span);
+  return finding;
+}
+
+}  // namespace ranktrace::analysis

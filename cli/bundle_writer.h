@@ -1,0 +1,37 @@
+// Prints records as a bundle, with all that a report would look up in binaries and source files.
+#pragma once
+
+#include <set>
+
+#include "analysis/load/records/reader.h"
+#include "analysis/symbols/symbolizer.h"
+#include "record/bundle/pack.h"
+
+namespace ranktrace::cli {
+
+class BundleWriter {
+ public:
+  // Without `resolves`, the bundle holds no name and no source line but those in the records.
+  BundleWriter(uint32_t history, bool resolves);
+
+  // A record or a pack. Throws record::ReadError.
+  void add_file(const std::string& path);
+
+  void flush();
+
+ private:
+  void add_pack(const std::string& path);
+  void add_record(std::string_view bytes);
+  void resolve(const analysis::Record& rank);
+
+  uint32_t history_;
+  bool resolves_;
+  record::Image image_;
+  analysis::Reader reader_;
+  record::PackWriter pack_;
+  analysis::Resolved resolved_;
+  analysis::Symbolizer symbolizer_{true};
+  std::set<const analysis::Stack*> seen_stacks_;  // The reader keeps them alive.
+};
+
+}  // namespace ranktrace::cli

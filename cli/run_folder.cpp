@@ -1,0 +1,93 @@
+#include "cli/run_folder.h"
+
+#include <fmt/format.h>
+
+#include <filesystem>
+#include <fstream>
+#include <sstream>
+
+#include "common/output.h"
+#include "common/settings.h"
+#include "record/live/live_folder.h"
+#include "report/text/colour.h"
+#include "watcher/attempt.h"
+#include "watcher/handover.h"
+
+namespace ranktrace::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+// A launcher that is ending takes less than this after its last rank.
+constexpr int64_t kLauncherExitTime = 5 * common::kSecond;
+
+}  // namespace
+
+RunFolder::RunFolder() {
+  const common::Path root = record::live_root();
+  const std::string path = fmt::format("{}/run-{}-{}", root.view(), getpid(), common::now());
+  if (!record::prepare_live_root(root) || !common::make_folders(path)) return;
+  path_ = path;
+  lock_ = common::lock_path(path_.c_str(), 0);
+}
+
+RunFolder::~RunFolder() {
+  std::error_code ignored;
+  if (!path_.empty()) fs::remove_all(path_, ignored);
+}
+
+void RunFolder::collect() {
+  common::for_each_name(path_.c_str(), [&](std::string_view name) {
+    if (!name.ends_with(watcher::kVerdictSuffix) || verdicts_.contains(std::string(name))) return;
+    std::ostringstream text;
+    text << std::ifstream(fs::path(path_) / name).rdbuf();
+    verdicts_[std::string(name)] = {text.str(), common::now()};
+  });
+}
+
+void RunFolder::print_older_verdicts() {
+  collect();
+  for (auto& [name, verdict] : verdicts_) {
+    if (verdict.is_printed || common::now() - verdict.time < kLauncherExitTime) continue;
+    common::write_on_new_line(STDERR_FILENO, report::coloured_for(STDERR_FILENO, verdict.text));
+    verdict.is_printed = true;
+  }
+}
+
+void RunFolder::finish(bool launcher_failed) {
+  const int64_t patience = common::duration_of(common::setting::kReportSeconds) + common::kSecond;
+  common::for_each_name(path_.c_str(), [&](std::string_view name) {
+    std::error_code error;
+    const std::string folder = fs::read_symlink(fs::path(path_) / name, error);
+    if (error) return;
+    const auto has_ended = [&] { return !record::has_watcher(folder); };
+    if (!common::wait_until(patience, has_ended) &&
+        fs::exists(record::lingering_mark(folder).view(), error))
+      common::wait_until(watcher::Member::kMaxLingerTime, has_ended);
+    collect();
+    const std::string verdict_name = std::string(name).append(watcher::kVerdictSuffix);
+    if (verdicts_.contains(verdict_name)) return;
+    watcher::Attempt attempt(folder);
+    attempt.ranks().update();
+    const std::string text = attempt.conclude(true);
+    if (!text.empty()) verdicts_[verdict_name] = {text, common::now()};
+    if (attempt.ranks().all_dead()) attempt.remove();
+  });
+  collect();
+
+  std::vector<Handed> in_order;
+  for (auto& [name, verdict] : verdicts_) in_order.push_back(std::move(verdict));
+  std::sort(in_order.begin(), in_order.end(),
+            [](const Handed& left, const Handed& right) { return left.time < right.time; });
+  for (const Handed& verdict : in_order) {
+    const bool is_last_word = launcher_failed && &verdict == &in_order.back();
+    if (!verdict.is_printed || is_last_word)
+      common::write_on_new_line(STDERR_FILENO, report::coloured_for(STDERR_FILENO, verdict.text));
+  }
+}
+
+bool RunFolder::was_ended_on_hang() const {
+  return !path_.empty() && fs::exists(fs::path(path_) / watcher::kHangMark);
+}
+
+}  // namespace ranktrace::cli

@@ -1,0 +1,99 @@
+#include "collectives/mpi/fatal_errors.h"
+
+#include <unistd.h>
+
+#include <cstdarg>
+
+#include "collectives/mpi/hook.h"
+#include "common/output.h"
+#include "plugin/failures/failure.h"
+
+namespace ranktrace::collectives::mpi {
+namespace {
+
+namespace format = record::format;
+
+std::atomic<Handle> stand_in = 0;
+
+void report(int code, std::string_view text, const char* function) {
+  Call::fail_current();
+  plugin::Session* session = plugin::current_session();
+  if (session == nullptr) return;
+  int error_class = 0;
+  library().call.error_class(code, &error_class);
+  format::Error error = plugin::error_here(*session, record::ErrorKind::mpi_error);
+  error.code = code;
+  error.message = session->writer.add_text(text, record::Priority::failure);
+  if (function != nullptr) error.type = session->intern_text(function, record::Priority::failure);
+  if (error_class == abi().truncation_error) error.flags |= format::kTruncation;
+  if (error_class >= 1 && error_class <= abi().last_argument_error) {
+    error.flags |= format::kBadArgument;
+  }
+  plugin::fail(*session, error);
+}
+
+// NOLINTNEXTLINE(cert-dcl50-cpp): MPI fixes this signature.
+void on_fatal_error(void* communicator, int* code, ...) {
+  const Functions& call = library().call;
+  const bool is_open_mpi = call.open_mpi_fatal_handler != nullptr;
+  va_list more;
+  va_start(more, code);
+  const char* function = is_open_mpi ? va_arg(more, const char*) : nullptr;
+  va_end(more);
+
+  std::array<char, 4096> text{};
+  int length = 0;
+  call.error_string(*code, text.data(), &length);
+  report(*code, text.data(), function);
+
+  if (is_open_mpi) return call.open_mpi_fatal_handler(communicator, code, function, nullptr);
+  // MPICH's own handler is private, and raising the error again would change the exit status.
+  common::write_lines(STDERR_FILENO,
+                      common::Text<4200>::of("Fatal MPI error: ", text.data(), '\n'));
+  call.abort(abi().read(communicator), *code);
+}
+
+void replace_fatal_handler(Handle communicator) {
+  Handle handler = 0;
+  if (library().call.get_errhandler(communicator, &handler) != kSuccess) return;
+  if (handler == abi().fatal_handler) library().call.set_errhandler(communicator, stand_in.load());
+  library().call.errhandler_free(&handler);
+}
+
+int set_handler(Next& next, Handle communicator, Handle handler) {
+  const bool is_fatal = stand_in.load() != 0 && abi().clean(handler) == abi().fatal_handler;
+  return next(communicator, is_fatal ? stand_in.load() : handler);
+}
+
+// MPI counts references to handlers, so the answer has to come from MPI itself.
+int get_handler(Next& next, Handle communicator, void* handler) {
+  const int result = next(communicator, handler);
+  if (result != kSuccess || stand_in.load() == 0 || abi().read(handler) != stand_in.load()) {
+    return result;
+  }
+  const Functions& call = library().call;
+  call.errhandler_free(static_cast<Handle*>(handler));
+  call.set_errhandler(communicator, abi().fatal_handler);
+  call.get_errhandler(communicator, static_cast<Handle*>(handler));
+  return call.set_errhandler(communicator, stand_in.load());
+}
+
+}  // namespace
+
+void watch_fatal_errors() {
+  const bool can_end_as_mpi_would =
+      abi().flavor != Abi::Flavor::open_mpi || library().call.open_mpi_fatal_handler != nullptr;
+  Handle handler = 0;
+  if (!can_end_as_mpi_would ||
+      library().call.create_errhandler(on_fatal_error, &handler) != kSuccess) {
+    return;
+  }
+  stand_in.store(handler);
+  replace_fatal_handler(abi().world);
+  replace_fatal_handler(abi().self);
+}
+
+RANKTRACE_MPI(Comm_set_errhandler, (Handle comm, Handle handler), set_handler(next, comm, handler))
+RANKTRACE_MPI(Comm_get_errhandler, (Handle comm, void* handler), get_handler(next, comm, handler))
+
+}  // namespace ranktrace::collectives::mpi

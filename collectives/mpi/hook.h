@@ -1,0 +1,159 @@
+// Defines MPI hooks. Each function is exported as MPI_ and as PMPI_, which Open MPI's Fortran
+// bindings call, and forwards to the next definition of its own name, so other tools keep working.
+#pragma once
+
+#include <tuple>
+
+#include "collectives/mpi/call.h"
+#include "collectives/mpi/narrowing.h"
+#include "collectives/mpi/requests.h"
+#include "common/text.h"
+#include "plugin/binding/lookup.h"
+
+namespace ranktrace::collectives::mpi {
+
+// The next definition of one exported name.
+class Next {
+ public:
+  explicit constexpr Next(const char* name) : name_(name) {}
+
+  template <typename... Arguments>
+  int operator()(Arguments... arguments) {
+    constexpr int kNoMpiLoaded = 16;
+    auto* function = reinterpret_cast<int (*)(Arguments...)>(address());
+    return function == nullptr ? kNoMpiLoaded : function(arguments...);
+  }
+
+  // Whether this is a large-count function that MPI lacks, so that its int form stands in.
+  bool is_narrowed() {
+    address();
+    return is_narrowed_.load(std::memory_order_relaxed);
+  }
+
+ private:
+  void* address() {
+    void* found = address_.load(std::memory_order_acquire);
+    return found != nullptr ? found : look_up();
+  }
+  void* look_up();
+
+  const char* name_;
+  std::atomic<void*> address_ = nullptr;
+  std::atomic<bool> is_narrowed_ = false;
+};
+
+// What happens to a call's operation once MPI has returned.
+struct Blocking {
+  static constexpr uint8_t kFlags = 0;
+  static int returned(Call& call, int result, Future /*future*/, Narrowing* /*narrowing*/) {
+    return call.finish(result);
+  }
+};
+
+struct NonBlocking {
+  static constexpr uint8_t kFlags = record::format::kNonBlocking;
+  const void* request;
+  int returned(Call& /*call*/, int result, Future future, Narrowing* narrowing) const {
+    return posted(result, future, request,
+                  narrowing == nullptr ? nullptr : narrowing->release_arrays());
+  }
+};
+
+template <typename... Arguments>
+inline constexpr bool kIsWide = (... || (std::is_same_v<Arguments, int64_t> ||
+                                         std::is_same_v<Arguments, const WideSend*> ||
+                                         std::is_same_v<Arguments, const WideReceive*>));
+
+// Raises MPI's error for a count that an int cannot hold.
+int refuse_large_count(Handle communicator);
+
+template <typename... Arguments>
+int call_narrowed(Next& next, Narrowing& narrowing, Handle communicator, Arguments... arguments) {
+  const std::tuple narrowed{narrowing(arguments)...};
+  return narrowing.fits() ? std::apply(next, narrowed) : refuse_large_count(communicator);
+}
+
+// Calls a function that has no arrays of counts.
+template <typename... Arguments>
+int forward(Next& next, Handle communicator, Arguments... arguments) {
+  if constexpr (kIsWide<Arguments...>) {
+    if (next.is_narrowed()) {
+      Narrowing narrowing(Description(record::OperationKind::send, {}));
+      return call_narrowed(next, narrowing, communicator, arguments...);
+    }
+  }
+  return next(arguments...);
+}
+
+// Records the operation that `describe` makes of a communicator, and calls MPI. `describe` hands
+// it to its second argument: returning it would cost a copy.
+template <typename Mode, typename Describe, typename... Arguments>
+int traced(Call& call, Next& next, Mode mode, Handle communicator, Describe describe,
+           Arguments... arguments) {
+  const auto begin = [&](auto&& description) { return call.begin(description.with(Mode::kFlags)); };
+  const Future future =
+      call.is_traced() ? describe(find_communicator(communicator), begin) : Future();
+  if constexpr (kIsWide<Arguments...>) {
+    if (next.is_narrowed() && find_library() != nullptr) {
+      Narrowing narrowing(describe(inspect_communicator(communicator),
+                                   [](const Description& made) { return made; }));
+      const int result = call_narrowed(next, narrowing, communicator, arguments...);
+      return mode.returned(call, result, future, &narrowing);
+    }
+  }
+  return mode.returned(call, next(arguments...), future, nullptr);
+}
+
+namespace narrow {
+using Count = int;
+using SendCounts = const int*;
+using ReceiveCounts = const int*;
+}  // namespace narrow
+
+namespace wide {
+using Count = int64_t;
+using SendCounts = const WideSend*;
+using ReceiveCounts = const WideReceive*;
+}  // namespace wide
+
+using Kind = record::OperationKind;
+
+}  // namespace ranktrace::collectives::mpi
+
+// The body is an expression that may use `call`, `next` and the parameters.
+#define RANKTRACE_MPI_SYMBOL(symbol, label, parameters, ...) \
+  RANKTRACE_HOOK int symbol parameters {                     \
+    static constinit Next next(#symbol);                     \
+    Call call(label, RANKTRACE_CALLER);                      \
+    return __VA_ARGS__;                                      \
+  }
+
+#define RANKTRACE_MPI_NAMED(name, label, parameters, ...)          \
+  RANKTRACE_MPI_SYMBOL(MPI_##name, label, parameters, __VA_ARGS__) \
+  RANKTRACE_MPI_SYMBOL(PMPI_##name, label, parameters, __VA_ARGS__)
+
+#define RANKTRACE_MPI(name, parameters, ...) \
+  RANKTRACE_MPI_NAMED(name, "MPI_" #name, parameters, __VA_ARGS__)
+
+// Also defines the large-count form.
+#define RANKTRACE_MPI_COUNTED(name, parameters, ...)                   \
+  namespace narrow {                                                   \
+  RANKTRACE_MPI(name, parameters, __VA_ARGS__)                         \
+  }                                                                    \
+  namespace wide {                                                     \
+  RANKTRACE_MPI_NAMED(name##_c, "MPI_" #name, parameters, __VA_ARGS__) \
+  }
+
+// The expression makes a Description, and may use the communicator as `on`.
+#define RANKTRACE_DESCRIBE(...) [&](const Communicator& on, auto use) { return use(__VA_ARGS__); }
+
+// Defines the blocking and the non-blocking form. One parameter must be `comm`.
+#define RANKTRACE_MPI_PAIR(define, blocking, non_blocking, parameters, arguments, ...)       \
+  define(blocking, parameters,                                                               \
+         traced(call, next, Blocking{}, comm, RANKTRACE_DESCRIBE(__VA_ARGS__),               \
+                RANKTRACE_LIST arguments))                                                   \
+      define(non_blocking, (RANKTRACE_LIST parameters, void* request),                       \
+             traced(call, next, NonBlocking{request}, comm, RANKTRACE_DESCRIBE(__VA_ARGS__), \
+                    RANKTRACE_LIST arguments, request))
+
+#define RANKTRACE_MPI_OPERATION(...) RANKTRACE_MPI_PAIR(RANKTRACE_MPI_COUNTED, __VA_ARGS__)

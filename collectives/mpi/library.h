@@ -1,0 +1,94 @@
+// The job's MPI. No mpi.h is used: every argument is an integer or a pointer, so one binary serves
+// Open MPI, MPICH and the MPI 5 ABI, given this table of their constants.
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+#include "plugin/binding/lookup.h"
+#include "record/vocabulary.h"
+
+namespace ranktrace::collectives::mpi {
+
+// A pointer, or in MPICH an int whose upper half is undefined until `Abi::clean`.
+using Handle = uintptr_t;
+
+inline constexpr int kSuccess = 0;
+
+struct Abi {
+  enum class Flavor { open_mpi, mpich, standard } flavor;
+  size_t handle_size;
+  Handle world;
+  Handle self;
+  Handle null_communicator;
+  Handle null_request;
+  Handle null_type;
+  Handle fatal_handler;
+  intptr_t in_place;
+  int any_source;
+  int proc_null;
+  int root;
+  int cartesian;
+  int graph;
+  int distributed_graph;
+  int last_argument_error;  // Classes 1 to this one name a bad argument.
+  int truncation_error;
+  // In the order of `kReductions`.
+  std::array<Handle, 12> reductions;
+
+  [[nodiscard]] Handle clean(Handle handle) const {
+    return handle_size == sizeof(Handle) ? handle : static_cast<uint32_t>(handle);
+  }
+
+  // The item of an array of handles.
+  [[nodiscard]] Handle read(const void* handles, size_t index = 0) const {
+    return handle_size == sizeof(Handle) ? static_cast<const Handle*>(handles)[index]
+                                         : static_cast<const uint32_t*>(handles)[index];
+  }
+
+  [[nodiscard]] record::Reduction reduction_of(Handle operation) const;
+};
+
+// MPI's own functions, which bypass our hooks and other tools'.
+struct Functions {
+  int (*comm_rank)(Handle, int*);
+  int (*comm_size)(Handle, int*);
+  int (*comm_test_inter)(Handle, int*);
+  int (*comm_remote_size)(Handle, int*);
+  int (*comm_group)(Handle, Handle*);
+  int (*comm_remote_group)(Handle, Handle*);
+  int (*group_translate_ranks)(Handle, int, const int*, Handle, int*);
+  int (*group_free)(Handle*);
+  int (*topo_test)(Handle, int*);
+  int (*cartdim_get)(Handle, int*);
+  int (*graph_neighbors_count)(Handle, int, int*);
+  int (*dist_graph_neighbors_count)(Handle, int*, int*, int*);
+  int (*type_size)(Handle, int64_t*);
+  int (*type_get_name)(Handle, char*, int*);
+  int (*type_get_true_extent)(Handle, int64_t*, int64_t*);
+  int (*create_errhandler)(void (*)(void*, int*, ...), Handle*);
+  int (*get_errhandler)(Handle, Handle*);
+  int (*set_errhandler)(Handle, Handle);
+  int (*call_errhandler)(Handle, int);
+  int (*errhandler_free)(Handle*);
+  int (*error_class)(int, int*);
+  int (*error_string)(int, char*, int*);
+  int (*abort)(Handle, int);
+  void (*open_mpi_fatal_handler)(void*, int*, ...);
+};
+
+struct Library {
+  Abi abi;
+  Functions call;
+  plugin::AddressRange code;
+};
+
+// Null if no complete MPI-3 library is loaded.
+const Library* find_library();
+
+// Only after `find_library` has succeeded.
+extern Library found_library;
+inline const Library& library() { return found_library; }
+inline const Abi& abi() { return library().abi; }
+
+}  // namespace ranktrace::collectives::mpi

@@ -1,0 +1,128 @@
+#include "collectives/operation.h"
+
+#include <utility>
+
+#include "common/clock.h"
+#include "common/hash.h"
+#include "plugin/failures/failure.h"
+#include "plugin/identity/process_facts.h"
+#include "plugin/monitor.h"
+#include "plugin/stacks/snapshots.h"
+
+namespace ranktrace::collectives {
+namespace {
+
+using record::Channel;
+using record::shared;
+
+thread_local Future enclosing;
+
+// A group's digest is the sum of these, so that a refused call can be taken out again.
+uint64_t digest_term(uint64_t sequence, const Tag& tag) {
+  return common::mix(sequence, uint64_t{static_cast<uint32_t>(tag.peer)} << 16 |
+                                   static_cast<uint64_t>(tag.kind) << 8 |
+                                   static_cast<uint64_t>(tag.reduction));
+}
+
+uint64_t* message_count(plugin::Session& session, const Group& group, const Tag& tag) {
+  const uint64_t route =
+      uint64_t{static_cast<uint32_t>(tag.peer)} << 8 | static_cast<uint64_t>(tag.kind);
+  return session.counters.claim(common::mix(group.id, route));
+}
+
+uint64_t next_collective(Group& group, const Tag& tag) {
+  const uint64_t sequence = shared(group.collectives).fetch_add(1) + 1;
+  const uint64_t digest = shared(group.digest).load(std::memory_order_relaxed);
+  shared(group.digest).store(digest + digest_term(sequence, tag), std::memory_order_relaxed);
+  return sequence;
+}
+
+uint64_t next_message(plugin::Session& session, Group& group, const Tag& tag) {
+  uint64_t* count = message_count(session, group, tag);
+  if (count == nullptr || tag.peer == record::format::kAnyPeer) {
+    shared(group.flags).fetch_or(record::format::kLooseMessages);
+  }
+  return count == nullptr ? 0 : shared(*count).fetch_add(1) + 1;
+}
+
+uint64_t next_sequence(plugin::Session& session, Group& group, const Tag& tag) {
+  switch (tag.channel()) {
+    case Channel::collective: return next_collective(group, tag);
+    case Channel::setup: return shared(group.setups).fetch_add(1) + 1;
+    case Channel::send:
+    case Channel::receive: return next_message(session, group, tag);
+    case Channel::none: break;
+  }
+  return 0;
+}
+
+}  // namespace
+
+Future begin_operation(const Origin& origin, Group* group, const Tag& tag) {
+  plugin::Session* session = plugin::current_session();
+  if (session == nullptr) return {};
+  const auto add_name = [&] {
+    return session->intern_text(origin.name, record::Priority::routine);
+  };
+
+  const plugin::Ref name = session->interned.intern(common::mix(5, origin.name), add_name);
+  const plugin::Ref site = origin.site ? *origin.site : plugin::call_site(*session, origin.caller);
+  const plugin::Ref handling = plugin::handled_exception(*session);
+  const pid_t thread = plugin::thread_id();
+  if (!origin.site) plugin::note_operating_thread();
+  if (tag.kind == record::OperationKind::init) plugin::start_monitor();
+  const uint64_t sequence = group == nullptr ? 0 : next_sequence(*session, *group, tag);
+  const record::format::Operation operation{.group = group == nullptr ? 0 : group->id,
+                                            .sequence = sequence,
+                                            .start_time = common::now(),
+                                            .tag = tag,
+                                            .name = name,
+                                            .site = site,
+                                            .handling = handling,
+                                            .thread = thread,
+                                            .runtime = origin.runtime};
+  const Future future(session->writer.add_operation(operation, enclosing.number()));
+
+  // Either may hang the job without any error, so the watcher starts to look.
+  if (tag.kind == record::OperationKind::finalize)
+    shared(session->header().finalize_count).fetch_add(1);
+  if (tag.lacks_storage()) shared(session->header().missing_storage_count).fetch_add(1);
+  return future;
+}
+
+void withdraw(Future future, Group* group) {
+  plugin::Session* session = plugin::current_session();
+  if (session == nullptr || group == nullptr || future.number() == 0) return;
+  record::format::Operation* operation = session->writer.find_operation(future.number());
+  if (operation == nullptr) return mark_group(group, record::format::kUnaligned);
+  if (operation->sequence == 0) return;
+  Tag& tag = operation->tag;
+  if (tag.channel() == Channel::collective) {
+    shared(group->collectives).fetch_sub(1);
+    shared(group->digest).fetch_sub(digest_term(operation->sequence, tag));
+  } else if (tag.channel() != Channel::setup) {
+    shared(*message_count(*session, *group, tag)).fetch_sub(1);
+  }
+  tag.flags |= record::format::kLocal;
+  operation->sequence = 0;
+}
+
+void fail_posted_operations(const Group* group) {
+  const plugin::Session* session = plugin::current_session();
+  if (session == nullptr || group == nullptr) return;
+  for (record::format::Operation& operation : session->writer.operations()) {
+    if (operation.group == group->id && shared(operation.state).load() == record::State::posted) {
+      Future(shared(operation.number).load()).finish(false);
+    }
+  }
+}
+
+void mark_group(Group* group, uint8_t flags) {
+  if (group != nullptr) shared(group->flags).fetch_or(flags);
+}
+
+Future enclosing_operation() { return enclosing; }
+
+Future enclose_in(Future parent) { return std::exchange(enclosing, parent); }
+
+}  // namespace ranktrace::collectives

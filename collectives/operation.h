@@ -1,0 +1,37 @@
+// Commits an operation to the record, before its real call.
+#pragma once
+
+#include <optional>
+
+#include "collectives/future.h"
+#include "plugin/stacks/call_site.h"
+
+namespace ranktrace::collectives {
+
+using record::format::Group;
+using record::format::Tag;
+
+struct Origin {
+  record::Runtime runtime;
+  const char* name;  // As the user knows it. The address must keep this text.
+  plugin::Caller caller;
+  std::optional<plugin::Ref> site;  // If it is known already, and this thread may not have it.
+};
+
+// `group` is null if it is unknown. Once the site is known: no lock, allocation or system call.
+Future begin_operation(const Origin& origin, Group* group, const Tag& tag);
+
+// For an operation that its runtime dropped: the next one gets its sequence number.
+void withdraw(Future future, Group* group);
+
+void fail_posted_operations(const Group* group);
+
+// `flags` are GroupFlags.
+void mark_group(Group* group, uint8_t flags);
+
+Future enclosing_operation();
+
+// Until the next call on this thread, new operations are children of `parent`. Returns the old one.
+Future enclose_in(Future parent);
+
+}  // namespace ranktrace::collectives

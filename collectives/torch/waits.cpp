@@ -1,0 +1,60 @@
+#include "collectives/torch/waits.h"
+
+#include "collectives/future.h"
+#include "common/hash.h"
+#include "plugin/binding/lookup.h"
+#include "plugin/session.h"
+
+namespace ranktrace::collectives::torch {
+namespace {
+
+using record::shared;
+
+struct KnownWork {
+  const void* work;
+  uint64_t operation;
+};
+
+// A wait whose entry has been displaced goes unseen, and then proves nothing.
+std::array<KnownWork, 1024> known_works;
+
+KnownWork& slot_of(const void* work) {
+  return known_works[(common::mix(0, work) >> 32) % known_works.size()];
+}
+
+// Not inlined, so that the hooks can leave the stack by a tail call.
+[[gnu::noinline]] void note_wait(const void* work) {
+  const plugin::Session* session = plugin::current_session();
+  KnownWork& slot = slot_of(work);
+  const uint64_t number = shared(slot.operation).load();
+  if (session == nullptr || shared(slot.work).load() != work) return;
+  if (auto* operation = session->writer.find_operation(number)) {
+    shared(operation->tag.flags).fetch_or(record::format::kWaitedFor);
+    Future(number).advance(record::State::awaited);
+  }
+}
+
+}  // namespace
+
+void note_work(const void* work, uint64_t operation) {
+  KnownWork& slot = slot_of(work);
+  shared(slot.work).store(nullptr, std::memory_order_relaxed);
+  shared(slot.operation).store(operation, std::memory_order_release);
+  shared(slot.work).store(work, std::memory_order_release);
+}
+
+// A wait with a time limit of its own is a poll.
+#define RANKTRACE_WAIT(hook, type)                                                           \
+  RANKTRACE_HOOK bool hook(void* work, int64_t limit) asm(type RANKTRACE_WAIT_SIGNATURE);    \
+  bool hook(void* work, int64_t limit) {                                                     \
+    static constinit plugin::Real<bool(void*, int64_t)> real(type RANKTRACE_WAIT_SIGNATURE); \
+    if (limit == 0) note_wait(work);                                                         \
+    return real(work, limit);                                                                \
+  }
+#define RANKTRACE_WAIT_SIGNATURE "4waitENSt6chrono8durationIlSt5ratioILl1ELl1000EEEE"
+
+RANKTRACE_WAIT(hook_wait, "_ZN4c10d4Work")
+RANKTRACE_WAIT(hook_send_wait, "_ZN4c10d16ProcessGroupGloo8SendWork")
+RANKTRACE_WAIT(hook_receive_wait, "_ZN4c10d16ProcessGroupGloo8RecvWork")
+
+}  // namespace ranktrace::collectives::torch

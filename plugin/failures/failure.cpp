@@ -1,0 +1,125 @@
+#include "plugin/failures/failure.h"
+
+#include "common/hash.h"
+#include "common/output.h"
+#include "common/ownership.h"
+#include "common/settings.h"
+#include "plugin/failures/cxx_runtime.h"
+#include "plugin/failures/raw_report.h"
+#include "plugin/identity/process_facts.h"
+#include "plugin/python/handled.h"
+#include "plugin/stacks/stacks.h"
+#include "record/live/live_folder.h"
+
+namespace ranktrace::plugin {
+namespace {
+
+using record::ErrorKind;
+using record::shared;
+using record::format::EntryKind;
+namespace format = record::format;
+namespace setting = common::setting;
+
+std::atomic<pid_t> failing_thread = 0;
+std::array<char, size_t{256} << 10> reply_buffer;
+
+// Empty if the report was printed, else why it was not.
+std::string_view print_watchers_report(Session& session) {
+  if (!common::is_on(setting::kSymbolize)) return "symbolizing is off";
+  const common::Path path = record::reply_path(session.folder, session.identity().rank);
+  common::File reply;
+  const auto has_reply = [&] {
+    if (!reply) reply = common::open_own(path.c_str(), O_RDONLY);
+    return static_cast<bool>(reply);
+  };
+  shared(session.header().reports_wanted).fetch_add(1);
+  record::ring_bell(session.folder);
+  common::wait_until(common::duration_of(setting::kReportSeconds),
+                     [&] { return has_reply() || !record::has_watcher(session.folder); });
+  if (!has_reply()) {
+    return record::has_watcher(session.folder) ? "the watcher did not answer in time"
+                                               : "the watcher is not running";
+  }
+  const size_t size = common::read_at(reply.descriptor(), reply_buffer, 0);
+  common::write_on_new_line(STDERR_FILENO, {reply_buffer.data(), size});
+  shared(session.header().replies_printed).fetch_add(1);
+  return {};
+}
+
+}  // namespace
+
+format::Error new_error(const Session& session, ErrorKind kind) {
+  format::Error error{};
+  error.kind = kind;
+  error.time = common::now();
+  error.position = session.writer.position();
+  if (thread_id() != session.identity().pid) error.flags |= format::kOnWorkerThread;
+  return error;
+}
+
+format::Error error_here(Session& session, ErrorKind kind) {
+  format::Error error = new_error(session, kind);
+  error.stack = capture_stack(session, Priority::failure);
+  const auto thrown = current_exception();
+  error.cause = thrown ? cpp_exception_entry(session, *thrown) : python::handled_exception(session);
+  return error;
+}
+
+void describe_thrown(Session& session, const Thrown& thrown, format::Error& error) {
+  error.thrown_type = session.intern_text(mangled_name(thrown.type), Priority::failure);
+  if (thrown.site != nullptr) error.thrown_at = thrown.site->stack;
+  if (thrown.thread != thread_id()) error.flags |= format::kThrownOnOtherThread;
+  const std::string_view message = message_of(thrown.object, thrown.type);
+  error.message =
+      session.writer.add_text(common::slice(message, 0, kMaxMessageBytes), Priority::failure);
+}
+
+Ref cpp_exception_entry(Session& session, const Thrown& thrown) {
+  format::Error error = new_error(session, ErrorKind::cpp_exception);
+  describe_thrown(session, thrown, error);
+  return session.writer.add(EntryKind::error, error, Priority::failure);
+}
+
+Ref handled_exception(Session& session) {
+  if (const Ref in_python = python::handled_exception(session)) return in_python;
+  const auto thrown = current_exception();
+  if (!thrown || thrown->site == nullptr) return 0;
+  return session.interned.intern(common::mix(3, thrown->site), [&] {
+    format::Error error = new_error(session, ErrorKind::cpp_exception);
+    error.thrown_type = thrown->site->type;
+    error.thrown_at = thrown->site->stack;
+    return session.writer.add(EntryKind::error, error, Priority::routine);
+  });
+}
+
+void fail(Session& session, format::Error error, const ucontext_t* context) {
+  const common::KeepErrno keep;
+  error.flags |= format::kFatal;
+  session.writer.list_error(session.writer.add(EntryKind::error, error, Priority::failure), true);
+  if (session.failed.exchange(true) || session.identity().role == record::Role::worker) {
+    return wait_for_failing_thread();
+  }
+
+  failing_thread.store(thread_id());
+  const std::string_view trouble = print_watchers_report(session);
+  if (!trouble.empty()) {
+    const bool saved = record::save_records(session.folder, session.save_folder);
+    print_raw_report(session, error, context, trouble,
+                     saved ? session.save_folder : session.folder);
+  }
+  shared(session.header().reports_printed).fetch_add(1);
+  common::wait_until_read(STDERR_FILENO);
+  failing_thread.store(0);
+}
+
+void wait_for_failing_thread() {
+  const auto is_free = [] {
+    const pid_t failing = failing_thread.load();
+    return failing == 0 || failing == thread_id() || current_session() == nullptr;
+  };
+  if (!is_free()) {
+    common::wait_until(common::duration_of(setting::kReportSeconds) + 3 * common::kSecond, is_free);
+  }
+}
+
+}  // namespace ranktrace::plugin

@@ -1,0 +1,52 @@
+// MPICH's launcher answers one rank's death with SIGKILL for all, too fast for the order of deaths
+// to be trusted. So a launcher notes in each rank's record that the rank was alive until then.
+#include <csignal>
+
+#include "common/process.h"
+#include "plugin/binding/lookup.h"
+#include "plugin/identity/process_facts.h"
+#include "record/live/live_folder.h"
+
+namespace ranktrace::plugin {
+namespace {
+
+constinit Real<int(pid_t, int)> real_kill("kill");
+constinit Real<int(pid_t, int)> real_killpg("killpg");
+
+// Signal handlers call both, and must not be the first to look them up.
+[[gnu::constructor]] void prepare_kill_hooks() {
+  real_kill.get();
+  real_killpg.get();
+}
+
+void mark_if_own_rank(pid_t target, int signal) {
+  if (signal != SIGKILL || target <= 1 || !process_facts().enabled) return;
+  const common::KeepErrno keep;
+  const record::LiveHeader rank(record::pid_link(process_facts().live_root, target));
+  if (!rank || rank->identity.launcher_pid != getpid()) return;
+  const auto status = common::process_status(target);
+  if (!status || status->dying || status->start_ticks != rank->identity.start_ticks) return;
+  // The rank is about to leave with kExitOnHang, and a SIGKILL would become the job's status.
+  const auto has_left = [&] { return !common::is_alive(target, status->start_ticks); };
+  if (rank->watch.ends_job != 0 && !status->stopped &&
+      common::wait_until(common::kSecond, has_left))
+    return;
+  rank->observed.launcher_kill_time = common::now();
+}
+
+}  // namespace
+
+RANKTRACE_HOOK int hook_kill(pid_t target, int signal) asm("kill");
+RANKTRACE_HOOK int hook_killpg(pid_t group, int signal) asm("killpg");
+
+int hook_kill(pid_t target, int signal) {
+  mark_if_own_rank(target < 0 && target != INT_MIN ? -target : target, signal);
+  return real_kill(target, signal);
+}
+
+int hook_killpg(pid_t group, int signal) {
+  mark_if_own_rank(group, signal);
+  return real_killpg(group, signal);
+}
+
+}  // namespace ranktrace::plugin

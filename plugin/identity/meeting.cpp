@@ -1,0 +1,83 @@
+#include "plugin/identity/meeting.h"
+
+#include "common/clock.h"
+#include "common/hash.h"
+#include "common/ownership.h"
+#include "record/live/shared_folder.h"
+
+namespace ranktrace::plugin {
+namespace {
+
+using common::File;
+using common::Path;
+using record::meeting_path;
+namespace format = record::format;
+
+bool exists(const Path& path) { return access(path.c_str(), F_OK) == 0; }
+
+Path choose_generation(std::string_view kept, const format::Identity& identity) {
+  constexpr int kMaxTries = 8;
+  const auto prefix = common::Text<32>::of(
+      record::kJobFolderPrefix,
+      common::Hex{common::mix(identity.job, static_cast<uint64_t>(identity.world_size)) >> 16},
+      '.');
+  uint64_t latest = 1;
+  common::for_each_name(Path::of(kept).c_str(), [&](std::string_view name) {
+    if (!name.starts_with(prefix)) return;
+    latest = std::max(
+        latest, common::parse_unsigned(common::slice(name, prefix.view().size())).value_or(0));
+  });
+  for (int tries = 0; tries < kMaxTries; ++tries) {
+    const Path folder = Path::of(kept, '/', prefix, latest + tries);
+    if (!exists(meeting_path(folder, "closed")) &&
+        !exists(meeting_path(folder, "ranks/", identity.rank)) && common::make_own_folder(folder) &&
+        common::make_folders(meeting_path(folder, "ranks")) &&
+        common::make_folders(meeting_path(folder, "nodes")))
+      return folder;
+  }
+  return {};
+}
+
+// The node's first rank chooses for all of them.
+Path folder_of_node(const Session& session) {
+  const Path link = Path::of(session.folder, "/shared");
+  std::array<char, PATH_MAX> target{};
+  const auto read_link = [&] {
+    return readlink(link.c_str(), target.data(), target.size() - 1) > 0;
+  };
+  if (read_link()) return Path::of(target.data());
+  const Path chosen = choose_generation(common::folder_of(session.save_folder), session.identity());
+  if (!chosen.empty()) (void)!symlink(chosen.c_str(), link.c_str());
+  return read_link() ? Path::of(target.data()) : Path();
+}
+
+// Equal on two nodes only if they really see the same folder.
+uint64_t meeting_id(const Path& folder, const format::Identity& identity) {
+  const Path path = meeting_path(folder, "id");
+  uint64_t id = common::mix(identity.attempt, static_cast<uint64_t>(common::wall_time())) | 1U;
+  const std::span bytes(reinterpret_cast<char*>(&id), sizeof id);
+  if (const File file(path.c_str(), O_WRONLY | O_CREAT | O_EXCL); file)
+    return common::write_all(file.descriptor(), {bytes.data(), bytes.size()}) ? id : 0;
+  const auto is_written = [&] {
+    return common::read_start(path.c_str(), bytes).size() == sizeof id;
+  };
+  return errno == EEXIST && common::wait_until(common::kSecond, is_written) ? id : 0;
+}
+
+}  // namespace
+
+void join_meeting(Session& session) {
+  const format::Identity& identity = session.identity();
+  if ((session.header().features & format::kKeepWhenHealthy) == 0 || identity.job == 0 ||
+      std::max(identity.local_size, 1) >= identity.world_size)
+    return;
+  const Path folder = folder_of_node(session);
+  const uint64_t id = folder.empty() ? 0 : meeting_id(folder, identity);
+  if (id == 0) return;
+  const File claim(meeting_path(folder, "ranks/", identity.rank).c_str(), O_WRONLY | O_CREAT);
+  session.save_folder = folder;
+  session.note(format::kSaveFolder, folder);
+  record::shared(session.header().meeting.id).store(id);
+}
+
+}  // namespace ranktrace::plugin

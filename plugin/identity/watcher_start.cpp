@@ -1,0 +1,90 @@
+#include "plugin/identity/watcher_start.h"
+
+#include <sched.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+
+#include <csignal>
+
+#include "common/ownership.h"
+#include "common/settings.h"
+#include "plugin/identity/installed_path.h"
+#include "plugin/identity/process_facts.h"
+#include "record/live/live_folder.h"
+
+// ThreadSanitizer takes every call of clone for a fork, and would reset itself in the rank's
+// memory.
+extern "C" int clone_unseen(int (*main)(void*), void* stack_top, int flags, void* argument,
+                            ...) asm("__clone");
+
+namespace ranktrace::plugin {
+namespace {
+
+using common::Path;
+
+constexpr size_t kStackSize = size_t{64} << 10;
+
+struct Plan {
+  const char* command;
+  const char* folder;
+  char** environment;
+  int bell;
+  char* stack_top;
+};
+
+Path watcher_command() {
+  const std::string_view chosen = common::text_of(common::setting::kWatcher);
+  return chosen.empty() ? installed_path("../bin/ranktrace") : absolute_path(chosen);
+}
+
+// Runs in the rank's memory with every signal blocked. The watcher closes what else it inherits.
+int run_watcher(void* argument) {
+  const auto& plan = *static_cast<const Plan*>(argument);
+  setsid();
+  dup2(plan.bell, record::kBellDescriptor);
+  fcntl(record::kBellDescriptor, F_SETFD, 0);
+  const std::array<const char*, 4> arguments{"ranktrace", "watch", plan.folder, nullptr};
+  execve(plan.command, const_cast<char* const*>(arguments.data()), plan.environment);
+  return 127;
+}
+
+// An exec would make the watcher signal its parent when it ends, so its parent is this go-between.
+int run_go_between(void* argument) {
+  char* stack_top = static_cast<const Plan*>(argument)->stack_top;
+  clone_unseen(run_watcher, stack_top, CLONE_VM | CLONE_VFORK, argument);
+  return 0;
+}
+
+}  // namespace
+
+void start_watcher(const Path& folder) {
+  const Path bell_path = record::bell_path(folder);
+  mkfifo(bell_path.c_str(), 0600);
+  const common::File bell = common::open_own(bell_path.c_str(), O_RDWR);
+  size_t variables = 0;
+  while (environ != nullptr && environ[variables] != nullptr) ++variables;
+  const size_t size = 2 * kStackSize + (variables + 1) * sizeof(char*);
+  void* memory = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (memory == MAP_FAILED) return;
+
+  char* stacks = static_cast<char*>(memory);
+  auto** environment = reinterpret_cast<char**>(stacks + 2 * kStackSize);
+  std::copy_if(environ, environ + variables, environment,
+               [](std::string_view entry) { return !entry.starts_with("LD_PRELOAD="); });
+  const Path command = watcher_command();
+  Plan plan{command.c_str(), folder.c_str(), environment, bell.descriptor(), stacks + kStackSize};
+
+  sigset_t all;
+  sigset_t before;
+  sigfillset(&all);
+  pthread_sigmask(SIG_SETMASK, &all, &before);
+  const pid_t child =
+      bell ? clone_unseen(run_go_between, stacks + 2 * kStackSize, CLONE_VM | CLONE_VFORK, &plan)
+           : -1;
+  if (child > 0) waitpid(child, nullptr, __WALL);
+  pthread_sigmask(SIG_SETMASK, &before, nullptr);
+  munmap(memory, size);
+}
+
+}  // namespace ranktrace::plugin

@@ -1,0 +1,140 @@
+#include "plugin/monitor.h"
+
+#include <pthread.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <cstdlib>
+
+#include "common/clock.h"
+#include "common/futex.h"
+#include "plugin/identity/process_facts.h"
+#include "plugin/stacks/snapshots.h"
+
+namespace ranktrace::plugin {
+namespace {
+
+using record::shared;
+
+constexpr int64_t kInterval = 10 * common::kMillisecond;
+constexpr int kIdleRoundsBeforeSleep = 100;
+
+std::atomic<pid_t> monitored_process = 0;  // A forked child has no thread.
+std::atomic<bool> has_thread = false;
+std::atomic<MonitorTask> monitor_task = nullptr;
+std::atomic<bool> has_had_task = false;
+std::atomic<bool> is_asleep = false;
+uint32_t bell_served = 0;
+
+bool is_running() { return has_thread.load() && monitored_process.load() == process_facts().pid; }
+
+// A record that has lost its file raises SIGBUS, which ends the process if it is blocked.
+void allow_bus_errors() {
+  sigset_t bus;
+  sigemptyset(&bus);
+  sigaddset(&bus, SIGBUS);
+  pthread_sigmask(SIG_UNBLOCK, &bus, nullptr);
+}
+
+void* run(void* argument) {
+  Session& session = *static_cast<Session*>(argument);
+  uint32_t& bell = session.header().watch.bell;
+  allow_bus_errors();
+  for (int idle_rounds = kIdleRoundsBeforeSleep;;) {
+    const uint32_t rung = shared(bell).load();
+    // Set before the last look, so that work which that look misses wakes the thread.
+    const bool may_sleep = idle_rounds >= kIdleRoundsBeforeSleep;
+    is_asleep.store(may_sleep);
+    const bool is_sampling = serve_watcher(session);
+    allow_bus_errors();
+    const MonitorTask task = monitor_task.load();
+    const bool is_busy = task != nullptr && task();
+    if (shared(bell_served).exchange(rung) != rung) common::wake_all(bell_served);
+    common::sleep_while(bell, rung, may_sleep && !is_busy && !is_sampling ? 0 : kInterval);
+    const bool was_given_work = may_sleep && !is_asleep.load();
+    idle_rounds = is_busy || was_given_work ? 0 : std::min(idle_rounds + 1, kIdleRoundsBeforeSleep);
+  }
+}
+
+void* run_in_worker(void* argument) {
+  Session& rank = *static_cast<Session*>(argument);
+  auto& watch = rank.header().watch;
+  allow_bus_errors();
+  for (uint32_t served = shared(watch.snapshots_wanted).load();;) {
+    const uint32_t rung = shared(watch.bell).load();
+    if (const uint32_t wanted = shared(watch.snapshots_wanted).load(); wanted != served) {
+      served = wanted;
+      snapshot_worker(rank);
+      allow_bus_errors();
+    }
+    common::sleep_while(watch.bell, rung, 0);
+  }
+}
+
+bool create_thread(void* (*main)(void*), Session* session) {
+  const common::KeepErrno keep;
+  sigset_t all;
+  sigset_t before;
+  sigfillset(&all);
+  pthread_sigmask(SIG_SETMASK, &all, &before);
+  pthread_t thread{};
+  const bool created = pthread_create(&thread, nullptr, main, session) == 0;
+  pthread_sigmask(SIG_SETMASK, &before, nullptr);
+  if (!created) return false;
+  pthread_setname_np(thread, "ranktrace");
+  pthread_detach(thread);
+  return true;
+}
+
+// Exit handlers run last to first, so this comes before the teardown of what the task uses.
+void end_task() {
+  run_monitor_now(200 * common::kMillisecond);
+  monitor_task.store(nullptr);
+  run_monitor_now(200 * common::kMillisecond);
+}
+
+}  // namespace
+
+bool start_monitor() {
+  Session* session = current_session();
+  const pid_t process = process_facts().pid;
+  if (session != nullptr && monitored_process.load() != process &&
+      monitored_process.exchange(process) != process) {
+    monitor_task.store(nullptr);
+    has_thread.store(create_thread(run, session));
+    if (has_thread.load()) session->note(record::format::kMonitor);
+  }
+  return is_running();
+}
+
+void start_monitor_of_worker() {
+  if (Session* rank = session_of_parent()) create_thread(run_in_worker, rank);
+}
+
+bool give_monitor(MonitorTask task) {
+  if (!start_monitor()) return false;
+  if (!has_had_task.load() && !has_had_task.exchange(true) && std::atexit(end_task) == 0) {
+    monitor_task.store(task);
+  }
+  return monitor_task.load() != nullptr;
+}
+
+void keep_monitor_awake() {
+  if (is_asleep.load() && is_asleep.exchange(false)) {
+    common::ring(current_session()->header().watch.bell);
+  }
+}
+
+void run_monitor_now(int64_t limit) {
+  Session* session = current_session();
+  if (session == nullptr || !is_running()) return;
+  const uint32_t rung = common::ring(session->header().watch.bell);
+  const int64_t deadline = common::now() + limit;
+  for (uint32_t served = shared(bell_served).load();
+       static_cast<int32_t>(served - rung) < 0 && common::now() < deadline;
+       served = shared(bell_served).load()) {
+    common::sleep_while(bell_served, served, kInterval);
+  }
+}
+
+}  // namespace ranktrace::plugin

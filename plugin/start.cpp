@@ -1,0 +1,48 @@
+// What runs when the library is loaded into any process, and after a fork.
+#include <pthread.h>
+
+#include "common/files.h"
+#include "plugin/binding/lookup.h"
+#include "plugin/failures/cxx_runtime.h"
+#include "plugin/failures/ends.h"
+#include "plugin/failures/signals.h"
+#include "plugin/failures/throws.h"
+#include "plugin/identity/process_facts.h"
+#include "plugin/python/agent.h"
+#include "plugin/stacks/unwind.h"
+
+namespace ranktrace::plugin {
+namespace {
+
+void after_fork_in_child() {
+  note_fork();
+  leave_session_to_parent();
+  forget_throws();
+}
+
+// Shells and other wrappers that a launcher starts have neither.
+bool has_python_or_mpi() {
+  return global_symbol("Py_IsInitialized") != nullptr || next_global_symbol("PMPI_Init") != nullptr;
+}
+
+// The other folders' constructors come after this one.
+[[gnu::constructor(200)]] void start() {
+  const common::KeepErrno keep;
+  note_process_start();
+  find_shared_cxx_runtime();
+  prepare_signal_hooks();
+  prepare_exit_hooks();
+  pthread_atfork(nullptr, nullptr, after_fork_in_child);
+
+  // A rank may fail before its first operation.
+  if (process_facts().enabled && has_launcher_variables() && has_python_or_mpi() &&
+      direct_launch()) {
+    load_unwinders();
+    watch_signals();
+    watch_exit();
+    python::attach_when_interpreter_starts();
+  }
+}
+
+}  // namespace
+}  // namespace ranktrace::plugin

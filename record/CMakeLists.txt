@@ -1,0 +1,7 @@
+add_library(ranktrace_record STATIC image.cpp live/live_folder.cpp live/writer.cpp)
+target_link_libraries(ranktrace_record PUBLIC ranktrace_common)
+ranktrace_runs_in_rank(ranktrace_record)
+
+# These allocate and throw, so a rank cannot link them.
+add_library(ranktrace_bundle STATIC bundle/bundle.cpp bundle/pack.cpp)
+target_link_libraries(ranktrace_bundle PUBLIC ranktrace_record PRIVATE PkgConfig::ZSTD)

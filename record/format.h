@@ -1,0 +1,451 @@
+// The bytes of a record, version 1, as docs/record-format.md describes them.
+// A file is a header, the ring of operations, the groups, the throw sites and an arena of entries.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <span>
+
+#include "record/vocabulary.h"
+
+namespace ranktrace::record::format {
+
+inline constexpr std::array<char, 8> kMagic{'R', 'A', 'N', 'K', 'T', 'R', 'C', '\n'};
+inline constexpr uint32_t kVersion = 1;
+inline constexpr uint32_t kHeaderSize = 4096;
+inline constexpr uint32_t kMaxFileSize = 256U << 20;
+inline constexpr int32_t kMaxRanks = 1 << 24;
+
+// The offset of an entry in the arena; 0 is none.
+using Ref = uint32_t;
+
+inline constexpr int32_t kNoPeer = -1;
+inline constexpr int32_t kAnyPeer = -2;
+
+struct Section {
+  uint32_t offset;
+  uint32_t size;
+};
+
+struct Layout {
+  Section operations;
+  Section groups;
+  Section throws;
+  Section arena;
+};
+
+struct Identity {
+  uint64_t attempt;  // One start of the job on one node.
+  uint64_t job;      // Equal on all nodes; 0 if the launcher gave nothing to go by.
+  uint64_t node;
+  uint64_t start_ticks;
+  int64_t start_wall_time;  // Of the process.
+  int32_t rank;
+  int32_t world_size;
+  int32_t local_size;  // 0 if unknown.
+  int32_t pid;
+  int32_t launcher_pid;
+  Role role;
+  Launcher launcher;
+  uint16_t machine;  // ELF e_machine.
+  uint64_t launcher_start_ticks;
+  std::array<char, 72> host;
+};
+
+// The last request to stop (SIGTERM, SIGINT or SIGHUP), whether or not the rank obeyed it.
+struct StopRequest {
+  int64_t time;
+  int32_t signal;
+  int32_t sender;  // 0 for the kernel, as at Ctrl-C.
+};
+
+struct End {
+  int64_t shutdown_time;  // Python began to shut down, which closes connections well before exit.
+  int64_t time;
+  int32_t code;  // The exit status or the signal.
+  Ending how;
+  std::array<uint8_t, 3> reserved;
+};
+
+// Written by other processes. Times are 0 until the event is seen.
+struct Observed {
+  int64_t death_time;
+  int64_t launcher_kill_time;  // The launcher sent SIGKILL to the rank while it still lived.
+  int64_t launcher_death_time;
+};
+
+struct Dropped {
+  uint32_t entries;
+  uint32_t groups;
+  uint32_t throws;
+  uint32_t errors;
+};
+
+enum Fact : uint8_t { kSaveFolder, kErrorFile, kTorchFolder, kStartFolder, kFactCount = 16 };
+
+enum Feature : uint32_t {
+  kKeepWhenHealthy = 1U << 0,
+  kTorchFallback = 1U << 1,
+  kUnknownPython = 1U << 2,
+  kBlockingLaunches = 1U << 3,
+  kCupti = 1U << 4,
+  kMonitor = 1U << 5,
+  kMpiThreadMultiple = 1U << 6,
+  kImported = 1U << 7,  // Made in memory from a Flight Recorder dump; never in a file.
+};
+
+struct Device {
+  uint32_t is_filled;  // Written last.
+  int32_t index;       // Among the devices that the process can see.
+  std::array<uint8_t, 16> uuid;
+  std::array<char, 16> bus_id;
+  std::array<char, 48> name;
+};
+
+struct DriverMessage {
+  int64_t time;  // Written last.
+  std::array<char, 248> text;
+};
+
+// Written by the watcher.
+struct Xid {
+  int64_t time;
+  uint32_t number;
+  int32_t device_index;
+};
+
+struct Gpu {
+  uint64_t launch_count;
+  int64_t poll_time;  // The monitor thread's last complete look at its events.
+  Ref launches;
+  Ref first_failure;  // Errors: failed CUDA or NCCL calls, whether or not the job survived them.
+  Ref last_failure;
+  Ref fault;  // An Error: the sticky one.
+  std::array<Device, 8> devices;
+  std::array<DriverMessage, 4> driver_log;
+  std::array<Xid, 8> xids;
+};
+
+enum SnapshotFlag : uint32_t {
+  kHasNativeCopy = 1U << 0,  // `machine_state` belongs to this snapshot.
+  kHasOtherPythonThreads = 1U << 1,
+  kInCudaCall = 1U << 2,
+};
+
+struct Snapshot {
+  int64_t time;  // 0 if there is none.
+  uint64_t position;
+  Ref stack;  // Python's frames.
+  Ref machine_state;
+  int32_t thread;
+  uint32_t flags;
+};
+
+enum SnapshotSlot : uint8_t { kOfMainThread, kOfOperatingThread, kOfWorker, kSnapshotSlots };
+
+inline constexpr uint32_t kSampleSlots = 64;
+
+// Where the watcher asks, and the rank's monitor thread answers.
+struct Watch {
+  uint32_t bell;  // A futex.
+  uint32_t snapshots_wanted;
+  uint32_t snapshots_taken;
+  uint32_t samples_wanted;
+  uint32_t samples_taken;
+  uint32_t may_signal;
+  uint32_t ends_job;
+  uint32_t cuda_calls;   // Under way now.
+  int64_t stopped_time;  // Since when the process has been seen stopped, as by SIGSTOP.
+  int64_t stall_time;    // The job's RANKTRACE_STALL_SECONDS, if it was set; else 0.
+  std::array<Snapshot, kSnapshotSlots> snapshots;
+  std::array<Ref, kSampleSlots> samples;  // A ring of the main thread's Python stacks.
+};
+
+// Set where the job's nodes share a folder; else 0.
+struct Meeting {
+  uint64_t id;     // Equal on all nodes of one attempt.
+  uint32_t round;  // Of the call that this copy answers; 0 if it answers none.
+  uint32_t reserved;
+};
+
+// What a node publishes when it starts. That names its ranks, and says nothing of how they fare.
+inline constexpr uint32_t kOpeningRound = 1;
+
+// The job said that it began this step, when the rank had made `position` operations.
+struct StepLabel {
+  uint64_t position;
+  int64_t step;
+};
+
+struct StepLabels {
+  uint64_t count;  // Written last.
+  std::array<StepLabel, 64> ring;
+};
+
+struct Header {
+  std::array<char, 8> magic;
+  uint32_t version;
+  uint32_t features;
+  uint64_t seal;  // 0 while live. In a saved copy, the hash of the file with this field 0.
+  int64_t copy_time;
+  Layout layout;
+  Identity identity;
+  StopRequest stop;
+  End end;
+  Observed observed;
+  Dropped dropped;
+  std::array<Ref, kFactCount> facts;  // Text entries.
+  std::array<Ref, 16> errors;
+  uint32_t error_count;
+  Ref exit_request;  // An Error: where the rank last raised SystemExit or called exit.
+  uint32_t reports_wanted;
+  uint32_t replies_printed;  // The rank printed the watcher's text.
+  uint32_t reports_printed;  // The rank printed that, or its raw frames.
+  uint32_t finalize_count;
+  uint32_t missing_storage_count;
+  uint32_t arena_used;
+  Meeting meeting;
+  Ref asked_about;  // An Error that the job has caught, while it waits for its report.
+  std::array<uint32_t, 11> reserved;
+  uint64_t operation_count;
+  Gpu gpu;
+  Watch watch;
+  StepLabels steps;
+};
+
+struct Buffer {
+  int64_t count;  // Of elements; -1 if unknown.
+  uint32_t element_size;
+  Element element;
+  Storage storage;
+  uint16_t reserved;
+
+  bool operator==(const Buffer&) const = default;
+};
+
+enum OperationFlag : uint8_t {
+  kNonBlocking = 1U << 0,
+  kUneven = 1U << 1,  // Counts may differ between ranks.
+  kLocal = 1U << 2,   // Its runtime does not pass it on to the peers, so it has no sequence number.
+  kTimedOnGpu = 1U << 3,  // `start_time` is when its stream got to it.
+  kWaitedFor = 1U << 4,   // A thread has called torch's `wait` on it.
+};
+
+// One NCCL collective in so many is timed on the GPU. A prime, so as not to fall in step with a
+// loop.
+inline constexpr uint64_t kGpuTimingStride = 7;
+
+// What the caller says about an operation.
+struct Tag {
+  Buffer send{-1, 0, Element::unknown, Storage::unused, 0};
+  Buffer receive{-1, 0, Element::unknown, Storage::unused, 0};
+  int32_t peer = kNoPeer;  // The root or the other end, as a rank of the group.
+  int32_t message_tag = 0;
+  std::array<uint32_t, 4> shape{};  // The first dimensions.
+  uint32_t shape_digest = 0;        // Of every dimension, or of a new group's members.
+  uint8_t dimensions = 0;
+  OperationKind kind = OperationKind::init;
+  Reduction reduction = Reduction::none;
+  uint8_t flags = 0;
+
+  bool operator==(const Tag&) const = default;
+  [[nodiscard]] constexpr Channel channel() const {
+    return (flags & kLocal) != 0 ? Channel::none : channel_of(kind);
+  }
+  [[nodiscard]] constexpr std::span<const uint32_t> known_shape() const {
+    return {shape.data(), dimensions < shape.size() ? dimensions : shape.size()};
+  }
+  [[nodiscard]] constexpr bool lacks_storage() const {
+    return send.storage == Storage::missing || receive.storage == Storage::missing;
+  }
+};
+
+struct Operation {
+  uint64_t number;  // Among all of the rank's operations, from 1. Written last; 0 while unfinished.
+  uint64_t group;   // 0 if unknown.
+  uint64_t sequence;
+  int64_t start_time;
+  int64_t end_time;
+  Tag tag;
+  Ref name;
+  Ref site;
+  Ref handling;  // An Error: the exception that the thread was handling.
+  int32_t thread;
+  uint32_t parent_distance;  // How many operations back the enclosing one is; 0 if none.
+  State state;
+  Runtime runtime;
+  uint16_t reserved;
+};
+
+enum GroupFlag : uint8_t {
+  kWorld = 1U << 0,
+  kFreed = 1U << 1,
+  kLooseMessages = 1U << 2,  // A wildcard or a cancellation: message counts prove nothing.
+  kUnaligned = 1U << 3,      // Sequence numbers need not agree between the members.
+  kAlias = 1U << 4,          // No group: `id` is what others call the group whose id is `digest`.
+  kHadFailedCall = 1U << 5,  // Its runtime may not have counted that call.
+};
+
+struct Group {
+  uint64_t id;  // Equal on all members. Written last.
+  uint64_t collectives;
+  uint64_t setups;
+  uint64_t digest;  // Of the kinds, roots and reductions of its collectives so far.
+  Ref name;
+  Ref members;
+  Ref remote_members;  // The other side of an MPI intercommunicator.
+  int32_t size;
+  int32_t own_rank;
+  Runtime runtime;
+  uint8_t flags;
+  std::array<uint8_t, 10> reserved;
+};
+
+struct ThrowSite {
+  uint64_t count;
+  uint64_t reached_python;
+  uint64_t first_position;  // How many operations the rank had made.
+  uint64_t last_position;
+  Ref type;
+  Ref stack;
+};
+
+enum class EntryKind : uint32_t {
+  text = 1,
+  module,
+  source,
+  stack,
+  members,
+  error,
+  machine_state,
+  launches
+};
+
+// Each entry is this header and `size` bytes, padded to a multiple of 8.
+struct Entry {
+  EntryKind kind;
+  uint32_t size;
+};
+
+struct FileStamp {
+  int64_t size;  // -1 if the file could not be found.
+  int64_t modified;
+};
+
+struct Module {
+  uint64_t bias;   // An address in memory minus the address in the file.
+  uint64_t start;  // Of its segments, as addresses in the file.
+  uint64_t end;
+  FileStamp stamp;
+  Ref path;
+  Ref build_id;  // Raw bytes in a text entry.
+};
+
+struct Source {
+  FileStamp stamp;
+  Ref path;
+  uint32_t changed_since_start;
+};
+
+// Followed by the native frames, then the Python frames, each innermost first.
+struct Stack {
+  uint32_t native_count;
+  uint32_t python_count;
+  uint32_t python_of_main_thread;  // The thread itself ran no Python.
+  uint32_t cut;                    // Outer frames were left out.
+};
+
+struct NativeFrame {
+  uint64_t address;  // A return address, in the module's file; absolute without a module.
+  Ref module;
+  uint32_t reserved;
+};
+
+enum PythonFrameFlag : uint16_t {
+  kEntersInterpreter = 1U << 0,  // Native code called this frame.
+  kGenerated = 1U << 1,
+  kApproximate = 1U << 2,
+};
+
+struct PythonFrame {
+  Ref source;
+  Ref function;
+  Ref context_manager;
+  int32_t line;
+  int32_t end_line;
+  int32_t column;  // In UTF-8 bytes; -1 if unknown.
+  int32_t end_column;
+  uint16_t flags;
+  uint16_t inline_depth;  // From 1 in a frame that stands for compiled code, else 0.
+};
+
+// A members entry is a list of these; ranks are global and in the group's order.
+struct RankRun {
+  int32_t first;
+  int32_t count;
+  int32_t stride;
+};
+
+enum ErrorFlag : uint8_t {
+  kFatal = 1U << 0,
+  kOnWorkerThread = 1U << 1,
+  kThrownOnOtherThread = 1U << 2,
+  kStackOverflow = 1U << 3,
+  kTruncation = 1U << 4,     // An MPI error: the message was longer than the buffer.
+  kBadArgument = 1U << 5,    // An MPI error that this rank's own call caused.
+  kExplicitCause = 1U << 6,  // `cause` came from `raise ... from`.
+};
+
+enum CallFlag : uint8_t {
+  kSurvived = 1U << 0,   // The thread has since done other work.
+  kDescribed = 1U << 1,  // The job asked for the error's text.
+};
+
+struct Error {
+  int64_t time;
+  uint64_t position;
+  uint64_t address;  // Of a fault. For a failed call, how many launches the rank had made.
+  int32_t code;      // The signal, the exit status, or the code of MPI, CUDA or NCCL.
+  int32_t detail;    // A signal's si_code. For a failed call, the GPU's index or -1.
+  int32_t sender;    // Of a signal that another process sent.
+  Ref type;
+  Ref message;
+  Ref stack;
+  Ref thrown_at;  // The stack of the C++ throw behind this error.
+  Ref thrown_type;
+  Ref machine_state;
+  Ref cause;  // An earlier Error: the exception that was being handled.
+  ErrorKind kind;
+  uint8_t flags;
+  Purpose purpose;  // Of a failed call, as are the next flags.
+  uint8_t call_flags;
+  std::array<uint8_t, 4> reserved;
+};
+
+// A launches entry is a ring of these.
+struct Launch {
+  uint64_t number;  // From 1. Written last.
+  uint64_t stream;
+  uint32_t context;  // A hash of its handle.
+  Ref site;
+  Ref kernel;       // A stack of one frame, in the kernel's host function.
+  Ref kernel_name;  // If CUPTI gave one.
+  LaunchKind kind;
+  uint8_t is_finished;  // A synchronization has since succeeded.
+  std::array<uint8_t, 6> reserved;
+};
+
+// Followed by `module_count` Refs, then a copy of the stack from `stack_address` upwards.
+struct MachineState {
+  std::array<uint64_t, 32> registers;  // By DWARF number.
+  uint64_t program_counter;
+  uint64_t stack_address;
+  uint32_t register_count;
+  uint32_t module_count;
+};
+
+static_assert(sizeof(Header) == 3840 && sizeof(Operation) == 128 && sizeof(Group) == 64);
+static_assert(sizeof(ThrowSite) == 40 && sizeof(Error) == 72 && sizeof(PythonFrame) == 32);
+static_assert(sizeof(Launch) == 40 && sizeof(Header) <= kHeaderSize);
+
+}  // namespace ranktrace::record::format

@@ -1,0 +1,108 @@
+#include "record/live/live_folder.h"
+
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/vfs.h>
+
+#include "common/ownership.h"
+#include "common/settings.h"
+#include "record/image.h"
+
+namespace ranktrace::record {
+
+using common::File;
+using common::Path;
+
+namespace {
+
+// A container's default /dev/shm is 64 MiB, all of which its data loaders may need.
+bool has_roomy_shared_memory() {
+  struct statfs volume {};
+  return statfs("/dev/shm", &volume) == 0 && access("/dev/shm", W_OK) == 0 &&
+         volume.f_blocks * static_cast<uint64_t>(volume.f_bsize) >= (1ULL << 30);
+}
+
+uint32_t history_to_keep(const Path& record) {
+  const LiveHeader header(record);
+  const bool ended_well = header && header->end.how == Ending::exit && header->end.code == 0;
+  return ended_well ? affordable_history(header->identity.world_size) : kWholeHistory;
+}
+
+}  // namespace
+
+Path live_root() {
+  std::string_view base = common::text_of(common::setting::kLiveDir);
+  if (base.empty()) base = has_roomy_shared_memory() ? "/dev/shm" : "/tmp";
+  Path root;
+  if (std::array<char, PATH_MAX> here{};
+      base[0] != '/' && getcwd(here.data(), here.size()) != nullptr) {
+    root << here.data() << '/';
+  }
+  return root << base << "/ranktrace-" << geteuid();
+}
+
+bool is_private_root(const Path& root) {
+  struct stat status {};
+  if (lstat(root.c_str(), &status) != 0) return false;
+  const bool is_private = S_ISDIR(status.st_mode) && status.st_uid == geteuid() &&
+                          (status.st_mode & 077) == 0 && common::foreign_part_of(root).empty();
+  if (!is_private) errno = EPERM;
+  return is_private;
+}
+
+bool prepare_live_root(const Path& root) {
+  return common::make_folders(root) && is_private_root(root);
+}
+
+bool has_watcher(std::string_view folder) {
+  return static_cast<bool>(common::open_own(bell_path(folder).c_str(), O_WRONLY));
+}
+
+void ring_bell(std::string_view folder) {
+  // Being a reader too rules out SIGPIPE.
+  const File bell = common::open_own(bell_path(folder).c_str(), O_RDWR);
+  if (bell) common::write_all(bell.descriptor(), "!");
+}
+
+LiveHeader::LiveHeader(const Path& path) {
+  const File file(path.c_str(), O_RDWR | O_NONBLOCK | O_NOCTTY);
+  struct stat status {};
+  if (!file || fstat(file.descriptor(), &status) != 0) return;
+  if (status.st_uid != geteuid() || status.st_size < format::kHeaderSize) return;
+  void* memory =
+      mmap(nullptr, format::kHeaderSize, PROT_READ | PROT_WRITE, MAP_SHARED, file.descriptor(), 0);
+  if (memory == MAP_FAILED) return;
+  header_ = static_cast<format::Header*>(memory);
+  if (header_->magic != format::kMagic || header_->version != format::kVersion) {
+    munmap(std::exchange(header_, nullptr), format::kHeaderSize);
+  }
+}
+
+LiveHeader::~LiveHeader() {
+  if (header_ != nullptr) munmap(header_, format::kHeaderSize);
+}
+
+bool save_record(const Path& record, std::string_view save_folder, uint32_t round) {
+  Image image;
+  if (const LoadResult result = image.load(record.c_str(), history_to_keep(record));
+      result != LoadResult::ok) {
+    if (result != LoadResult::unreadable) errno = EBADMSG;
+    return false;
+  }
+  image.mark_as_answer(round);
+  return common::make_own_folder(save_folder) &&
+         image.save(Path::of(save_folder, '/', common::base_name(record)));
+}
+
+bool save_records(std::string_view folder, std::string_view save_folder) {
+  int error = 0;
+  common::for_each_name(Path::of(folder).c_str(), [&](std::string_view name) {
+    if (name.ends_with(kRecordSuffix) && !save_record(Path::of(folder, '/', name), save_folder)) {
+      error = errno;
+    }
+  });
+  errno = error;
+  return error == 0;
+}
+
+}  // namespace ranktrace::record

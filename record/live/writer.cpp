@@ -1,0 +1,188 @@
+#include "record/live/writer.h"
+
+#include <sys/mman.h>
+
+#include <cstdio>
+#include <cstring>
+
+#include "common/files.h"
+#include "common/text.h"
+
+namespace ranktrace::record {
+namespace {
+
+using format::Ref;
+
+format::Layout plan(const Capacity& capacity) {
+  uint32_t end = format::kHeaderSize;
+  const auto next = [&](size_t size) {
+    const format::Section section{end, static_cast<uint32_t>(size)};
+    end += section.size;
+    return section;
+  };
+  return {next(capacity.operations * sizeof(format::Operation)),
+          next(capacity.groups * sizeof(format::Group)),
+          next(capacity.throws * sizeof(format::ThrowSite)), next(capacity.arena_bytes)};
+}
+
+template <typename Item>
+std::span<Item> items(char* file, format::Section section) {
+  return {reinterpret_cast<Item*>(file + section.offset), section.size / sizeof(Item)};
+}
+
+char* map_new_file(const char* path, size_t size) {
+  if (!common::within_file_size_limit(size)) return nullptr;
+  unlink(path);  // A file that was there before would keep its owner and its mode.
+  const common::File file(path, O_RDWR | O_CREAT | O_EXCL);
+  if (!file) return nullptr;
+  do {
+    errno = posix_fallocate(file.descriptor(), 0, static_cast<off_t>(size));
+  } while (errno == EINTR);
+  if (errno != 0) return nullptr;
+  void* memory = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, file.descriptor(), 0);
+  return memory == MAP_FAILED ? nullptr : static_cast<char*>(memory);
+}
+
+template <typename Visit>
+void for_each_run(std::span<const int32_t> ranks, Visit visit) {
+  for (size_t first = 0; first < ranks.size();) {
+    const int32_t stride = first + 1 < ranks.size() ? ranks[first + 1] - ranks[first] : 1;
+    size_t end = first + 1;
+    while (end < ranks.size() && ranks[end] - ranks[end - 1] == stride) ++end;
+    visit(format::RankRun{ranks[first], static_cast<int32_t>(end - first), stride});
+    first = end;
+  }
+}
+
+}  // namespace
+
+bool Writer::create(const char* path, const format::Identity& identity, const Capacity& capacity) {
+  const format::Layout layout = plan(capacity);
+  const auto draft = common::Path::of(common::folder_of(path), "/.", common::base_name(path));
+  char* file = map_new_file(draft.c_str(), layout.arena.offset + layout.arena.size);
+  if (file != nullptr) {
+    header_ = reinterpret_cast<format::Header*>(file);
+    header_->magic = format::kMagic;
+    header_->version = format::kVersion;
+    header_->layout = layout;
+    header_->identity = identity;
+    header_->arena_used = sizeof(format::Entry);  // Keeps 0 free to mean "no entry".
+    operations_ = items<format::Operation>(file, layout.operations);
+    groups_ = items<format::Group>(file, layout.groups);
+    throws_ = items<format::ThrowSite>(file, layout.throws);
+    arena_ = items<char>(file, layout.arena);
+    if (rename(draft.c_str(), path) == 0) return true;
+  }
+  const common::KeepErrno keep;
+  close();
+  unlink(draft.c_str());
+  return false;
+}
+
+void Writer::close() {
+  if (header_ != nullptr) munmap(header_, header_->layout.arena.offset + arena_.size());
+  header_ = nullptr;
+}
+
+Writer::Allocation Writer::allocate(format::EntryKind kind, size_t size, Priority priority) {
+  const size_t limit = priority == Priority::failure ? arena_.size() : arena_.size() / 5 * 4;
+  const size_t padded = sizeof(format::Entry) + (size + 7) / 8 * 8;
+  const bool is_over_share =
+      priority == Priority::spare && spare_bytes_asked_.fetch_add(padded) > arena_.size() / 10 * 3;
+  uint32_t start = shared(header_->arena_used).load();
+  do {
+    if (is_over_share || start + padded > limit) {
+      shared(header_->dropped.entries).fetch_add(1);
+      return {};
+    }
+  } while (!shared(header_->arena_used).compare_exchange_weak(start, start + padded));
+  const format::Entry entry{kind, static_cast<uint32_t>(size)};
+  std::memcpy(&arena_[start], &entry, sizeof entry);
+  return {start, arena_.data() + start + sizeof entry};
+}
+
+Ref Writer::add_bytes(format::EntryKind kind, const void* data, size_t size, Priority priority) {
+  const Allocation entry = allocate(kind, size, priority);
+  if (entry.ref != 0) std::memcpy(entry.bytes, data, size);
+  return entry.ref;
+}
+
+Ref Writer::add_text(std::string_view text, Priority priority) {
+  return text.empty() ? 0 : add_bytes(format::EntryKind::text, text.data(), text.size(), priority);
+}
+
+Ref Writer::add_members(std::span<const int32_t> ranks) {
+  size_t size = 0;
+  for_each_run(ranks, [&](const format::RankRun& run) { size += sizeof run; });
+  if (size == 0) return 0;
+  Allocation entry = allocate(format::EntryKind::members, size, Priority::routine);
+  if (entry.ref == 0) return 0;
+  for_each_run(ranks, [&](const format::RankRun& run) {
+    std::memcpy(entry.bytes, &run, sizeof run);
+    entry.bytes += sizeof run;
+  });
+  return entry.ref;
+}
+
+std::span<const char> Writer::entry(Ref ref) const {
+  if (ref == 0) return {};
+  const auto* entry = reinterpret_cast<const format::Entry*>(&arena_[ref]);
+  return {reinterpret_cast<const char*>(entry + 1), entry->size};
+}
+
+void Writer::list_error(Ref error, bool fatal) {
+  const size_t limit = header_->errors.size() / (fatal ? 1 : 2);
+  uint32_t index = shared(header_->error_count).load();
+  do {
+    if (error == 0 || index >= limit) {
+      shared(header_->dropped.errors).fetch_add(1);
+      return;
+    }
+  } while (!shared(header_->error_count).compare_exchange_weak(index, index + 1));
+  shared(header_->errors[index]).store(error);
+}
+
+format::Group* Writer::add_group(const format::Group& group) {
+  for (size_t tries = 0; tries < groups_.size(); ++tries) {
+    const uint32_t claim = groups_claimed_.fetch_add(1);
+    format::Group& slot = groups_[claim % groups_.size()];
+    const bool unused = claim < groups_.size();
+    if (!unused && (shared(slot.flags).fetch_and(~format::kFreed) & format::kFreed) == 0) continue;
+    shared(slot.id).store(0);
+    format::Group draft = group;
+    draft.id = 0;
+    slot = draft;
+    shared(slot.id).store(group.id);
+    return &slot;
+  }
+  shared(header_->dropped.groups).fetch_add(1);
+  return nullptr;
+}
+
+format::Group* Writer::find_group(uint64_t id) const {
+  for (format::Group& group : groups_) {
+    if (id != 0 && shared(group.id).load() == id) return &group;
+  }
+  return nullptr;
+}
+
+void Writer::label_step(int64_t step) {
+  auto& ring = header_->steps.ring;
+  const uint64_t count = shared(header_->steps.count).load();
+  const uint64_t here = position();
+  const bool is_new = count == 0 || shared(ring[(count - 1) % ring.size()].position).load() != here;
+  format::StepLabel& label = ring[(is_new ? count : count - 1) % ring.size()];
+  shared(label.step).store(step, std::memory_order_relaxed);
+  shared(label.position).store(here, std::memory_order_relaxed);
+  if (is_new) shared(header_->steps.count).store(count + 1, std::memory_order_release);
+}
+
+format::ThrowSite* Writer::add_throw_site() {
+  if (throws_claimed_.load() >= throws_.size()) return nullptr;
+  const uint32_t claim = throws_claimed_.fetch_add(1);
+  if (claim >= throws_.size()) return nullptr;
+  throws_[claim].first_position = position();
+  return &throws_[claim];
+}
+
+}  // namespace ranktrace::record

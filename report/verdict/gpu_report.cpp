@@ -1,0 +1,170 @@
+#include "report/verdict/gpu_report.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "analysis/knowledge/evidence.h"
+#include "analysis/knowledge/gpu_evidence.h"
+#include "analysis/symbols/merge.h"
+#include "analysis/symbols/names.h"
+#include "common/clock.h"
+#include "common/gpu_errors.h"
+#include "common/text.h"
+#include "report/verdict/rank_report.h"
+#include "report/words/words.h"
+
+namespace ranktrace::report {
+namespace {
+
+using record::Purpose;
+using record::State;
+
+std::string kernel_of(const analysis::Launch& launch, Symbolizer& symbolizer) {
+  if (launch.kind == record::LaunchKind::graph) return "a CUDA graph";
+  if (!launch.kernel) return analysis::shorten(analysis::demangle(launch.kernel_name));
+  const Trace trace = analysis::resolve_native(launch.kernel->native, symbolizer);
+  return trace.empty() ? "" : trace.front().function;
+}
+
+// NCCL's kernels are better known as operations, whose events say which have finished.
+bool is_followed_as_operation(const Record& rank, const analysis::Launch& launch) {
+  if (rank.gpu.poll_time == 0 || !launch.kernel || launch.kernel->native.empty()) return false;
+  const auto& module = launch.kernel->native.front().module;
+  return module && common::base_name(module->path).starts_with("libnccl");
+}
+
+void count(std::vector<SuspectLaunch>& suspects, SuspectLaunch launch) {
+  const auto place = [](const SuspectLaunch& each) { return name_location(each.location); };
+  const auto same = std::find_if(suspects.begin(), suspects.end(), [&](const SuspectLaunch& each) {
+    return each.kernel == launch.kernel && place(each) == place(launch);
+  });
+  ++(same == suspects.end() ? suspects.emplace_back(std::move(launch)) : *same).count;
+}
+
+void list_suspects(const Record& rank, const Error* call, CudaError& error,
+                   Symbolizer& symbolizer) {
+  const auto& launches = rank.gpu.launches;
+  for (auto at = launches.rbegin(); at != launches.rend(); ++at) {
+    const bool came_later = call != nullptr && at->number > call->address;
+    if (came_later || at->is_finished || is_followed_as_operation(rank, *at)) continue;
+    count(error.launches,
+          {kernel_of(*at, symbolizer), user_frame_of(rank, at->site.get(), symbolizer)});
+  }
+  for (auto at = rank.operations.rbegin(); at != rank.operations.rend(); ++at) {
+    const bool was_launched = at->state == State::posted ||
+                              (at->state == State::failed && (at->tag.flags & format::kLocal) == 0);
+    if (at->runtime == record::Runtime::nccl && was_launched &&
+        (at->tag.flags & format::kNonBlocking) != 0) {
+      count(error.launches, {at->name, site_of(rank, *at, symbolizer)});
+    }
+  }
+  error.has_earlier_launches =
+      !launches.empty() && launches.front().number > 1 && !launches.front().is_finished;
+}
+
+void note_doubtful_buffer(RankReport& report, Symbolizer& symbolizer) {
+  const Record& rank = *report.rank;
+  for (const Operation& operation : rank.operations) {
+    if (operation.state != State::posted && operation.state != State::failed) continue;
+    for (const auto& [side, buffer] :
+         {std::pair{"send", operation.tag.send}, {"receive", operation.tag.receive}}) {
+      const bool is_short = buffer.storage == record::Storage::overrun;
+      if (!is_short && buffer.storage != record::Storage::unregistered) continue;
+      const auto site = site_of(rank, operation, symbolizer);
+      report.notes.push_back(fmt::format(
+          "{}{}: its {} buffer {}", name_operation(rank, operation), name_location(site, " at "),
+          side,
+          is_short ? "runs past the end of its allocation" : "is freed or plain host memory"));
+      return;
+    }
+  }
+}
+
+void add_cuda_error(RankReport& report, const Error* call, int code, Symbolizer& symbolizer) {
+  const Record& rank = *report.rank;
+  CudaError& error = report.cuda.emplace();
+  error.code = code;
+  error.name = name_cuda_error(code);
+  error.is_sticky = common::is_sticky(code);
+  if (call != nullptr && call->purpose != Purpose::monitor) error.call = call->type;
+  const bool blocks = rank.has(format::kBlockingLaunches);
+  error.is_exact =
+      call != nullptr && (!error.is_sticky || (blocks && call->purpose == Purpose::launch));
+  if (!error.is_sticky || error.is_exact) return;
+  list_suspects(rank, call, error, symbolizer);
+  note_doubtful_buffer(report, symbolizer);
+  std::string advice = blocks ? "" : "for the exact launch, rerun with RANKTRACE_CUDA_SYNC=1";
+  if (!rank.has(format::kCupti)) {
+    advice +=
+        fmt::format("{}launches by cuBLAS, Triton or a static CUDA runtime need RANKTRACE_CUPTI=1",
+                    blocks ? "" : "; ");
+  }
+  if (!advice.empty()) report.notes.push_back(advice);
+}
+
+void note_driver_log(RankReport& report, int64_t time) {
+  for (const analysis::DriverMessage& message : report.rank->gpu.driver_log) {
+    if (std::abs(message.time - time) > common::kSecond) continue;
+    const std::string_view text = message.text;
+    return report.notes.push_back(
+        fmt::format("the driver logged: {}", text.substr(0, text.find_last_not_of(" \n") + 1)));
+  }
+}
+
+// An event belongs to the GPU, so another process on it may have caused one that is not close.
+void note_xids(RankReport& report, int64_t time) {
+  std::vector<uint32_t> told;
+  for (const format::Xid& xid : report.rank->gpu.xids) {
+    if (time - xid.time > 60 * common::kSecond ||
+        std::count(told.begin(), told.end(), xid.number) != 0)
+      continue;
+    told.push_back(xid.number);
+    const common::XidMeaning meaning = common::meaning_of_xid(xid.number);
+    const std::string event = fmt::format("GPU {} reported Xid {}", xid.device_index, xid.number);
+    report.notes.push_back(meaning.cause == common::XidCause::unknown
+                               ? event + "; NVIDIA's list of Xid errors says what it means"
+                               : fmt::format("{} ({}), which points to the {}", event, meaning.text,
+                                             name_of(meaning.cause)));
+  }
+}
+
+// The job went on, or seemed to, but a null pointer or a missing result may have caught up with it.
+void note_ignored_failure(RankReport& report, Symbolizer& symbolizer) {
+  const Error* call = report.rank->gpu.last_failure.get();
+  if (call == nullptr || call->has(format::kSurvived) || call->purpose == Purpose::probe ||
+      call->purpose == Purpose::echo) {
+    return;
+  }
+  const auto site = user_frame_of(*report.rank, call->stack.get(), symbolizer);
+  report.notes.push_back(
+      fmt::format("earlier, it had {}{}", name_failure(*call), name_location(site, " at ")));
+}
+
+}  // namespace
+
+void add_gpu_evidence(RankReport& report, const Error* call, const Error* error,
+                      Symbolizer& symbolizer) {
+  const auto told = error == nullptr ? std::nullopt : cuda_error_in(*error);
+  if (call != nullptr && call->kind == record::ErrorKind::cuda_error) {
+    add_cuda_error(report, call, call->code, symbolizer);
+  } else if (const auto code = call == nullptr ? told : cuda_error_in(*call)) {
+    add_cuda_error(report, nullptr, *code, symbolizer);
+  }
+  const Error* first = call != nullptr ? call : error;
+  const int64_t time = first != nullptr ? first->time : last_seen_time(*report.rank);
+  if (call == nullptr) note_ignored_failure(report, symbolizer);
+  if (report.cuda) note_driver_log(report, time);
+  note_xids(report, time);
+}
+
+const analysis::Device* device_of(const Record& rank) {
+  const auto& devices = rank.gpu.devices;
+  const Error* call = rank.gpu.fault ? rank.gpu.fault.get() : rank.gpu.last_failure.get();
+  for (const analysis::Device& device : devices) {
+    if (call != nullptr && device.index == call->detail) return &device;
+  }
+  return devices.empty() ? nullptr : &devices.front();
+}
+
+}  // namespace ranktrace::report

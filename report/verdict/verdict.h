@@ -1,0 +1,78 @@
+// The finding in words, with its evidence resolved.
+#pragma once
+
+#include <optional>
+
+#include "report/names.h"
+#include "report/verdict/explain.h"
+
+namespace ranktrace::report {
+
+struct SuspectLaunch {
+  std::string kernel;  // Empty if unknown.
+  std::optional<Frame> location;
+  int count = 0;
+};
+
+struct CudaError {
+  int code = 0;  // 0 if a framework's message gave none.
+  std::string name;
+  std::string call;  // Empty if none of the job's recorded calls returned it.
+  bool is_sticky = false;
+  bool is_exact = false;                // That call caused it, and did not only see it.
+  std::vector<SuspectLaunch> launches;  // Not known to have finished; the latest first.
+  bool has_earlier_launches = false;
+};
+
+// What one rank has to say about its own end.
+struct RankReport {
+  const Record* rank = nullptr;
+  std::string headline;
+  std::vector<Explanation> errors;  // The first is the headline's.
+  std::optional<Frame> location;
+  bool location_is_cause = false;  // Else it is only the last place where the rank was seen.
+  std::optional<CudaError> cuda;
+  Trace stack;  // Where it is, if no error says so.
+  Trace worker_stack;
+  int worker_pid = 0;
+  std::vector<std::string> notes;
+};
+
+// Ranks that are not to blame and were at the same place.
+struct Bystanders {
+  std::vector<int> ranks;
+  std::string operation;  // Empty if they were outside any.
+  bool is_open = false;   // Else it is their last, whose end was not seen.
+  bool waited_for_culprit = false;
+  std::optional<Frame> location;
+};
+
+struct ShownSide {
+  std::vector<int> ranks;
+  std::string text;
+  std::optional<Frame> location;
+};
+
+struct Verdict {
+  Kind kind = Kind::healthy;
+  std::vector<int> culprits;
+  std::string summary;
+  std::string message;
+  std::optional<Frame> location;
+  std::optional<int64_t> step;  // As the job labelled it.
+  std::optional<RankReport> report;
+  std::vector<ShownSide> sides;
+  std::vector<Bystanders> bystanders;
+  std::vector<std::string> notes;
+};
+
+Verdict make_verdict(const Job& job, const Finding& finding, Symbolizer& symbolizer);
+
+// "train.py:31"
+std::string name_location(const Frame& frame);
+
+// The same between two texts, as in " at train.py:31". All of it is empty without a frame.
+std::string name_location(const std::optional<Frame>& frame, std::string_view before = {},
+                          std::string_view after = {});
+
+}  // namespace ranktrace::report

@@ -1,0 +1,24 @@
+# The command compiles these for the user's torch; their digest is part of the cache key.
+ranktrace_embed(${PROJECT_BINARY_DIR}/generated/adapter_sources.h kAdapterSources
+  ${PROJECT_SOURCE_DIR}
+  collectives/storage.h
+  collectives/torch/adapter/adapter.cpp
+  collectives/torch/adapter/arguments.h
+  collectives/torch/adapter/completion.h
+  collectives/torch/adapter/lazy_backtrace.h
+  collectives/torch/adapter/storage_guard.h
+  collectives/torch/adapter/tensors.h
+  collectives/torch/host.h
+  collectives/torch/schemas.h
+  common/hash.h
+  record/format.h
+  record/vocabulary.h)
+
+# The plugin runs these in the job's interpreter.
+ranktrace_embed(${PROJECT_BINARY_DIR}/generated/agent_sources.h kAgentSources ${PROJECT_SOURCE_DIR}
+  collectives/torch/agent/_ranktrace_fallback.py
+  collectives/torch/agent/_ranktrace_torch.py
+  plugin/python/agent/_ranktrace_compiled.py
+  plugin/python/agent/_ranktrace_exceptions.py
+  plugin/python/agent/_ranktrace_frames.py
+  plugin/python/agent/_ranktrace_hooks.py)

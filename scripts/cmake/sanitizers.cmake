@@ -1,0 +1,24 @@
+# Builds with the sanitizers in RANKTRACE_SANITIZERS, whose runtime the plugin then needs. Nothing is
+# optimized, since compiling takes longer than the tests do.
+add_compile_options(-fsanitize=${RANKTRACE_SANITIZERS} -fno-sanitize-recover=all -g1
+  -fno-omit-frame-pointer)
+add_link_options(-fsanitize=${RANKTRACE_SANITIZERS})
+
+# Called once the targets exist.
+function(ranktrace_fit_targets_to_sanitizers)
+  # Code that is not optimized refers to libstdc++.
+  target_link_libraries(ranktrace PRIVATE stdc++)
+
+  # These run while a sanitizer sets itself or a new thread up.
+  set_source_files_properties(${PROJECT_SOURCE_DIR}/collectives/symbol_lookup.cpp ${PROJECT_SOURCE_DIR}/plugin/binding/lookup.cpp
+    ${PROJECT_SOURCE_DIR}/plugin/binding/sanitizers.cpp ${PROJECT_SOURCE_DIR}/plugin/failures/signal_stack.cpp
+    TARGET_DIRECTORY ranktrace ranktrace_plugin
+    PROPERTIES COMPILE_OPTIONS "-O1;-fno-sanitize=all" SKIP_PRECOMPILE_HEADERS ON)
+  set_source_files_properties(${PROJECT_SOURCE_DIR}/plugin/binding/sanitizers.cpp TARGET_DIRECTORY ranktrace_plugin
+    PROPERTIES COMPILE_DEFINITIONS RANKTRACE_IS_SANITIZED)
+  # Nearly all of this is CLI11.
+  set_source_files_properties(${PROJECT_SOURCE_DIR}/cli/main.cpp TARGET_DIRECTORY ranktrace_command
+    PROPERTIES COMPILE_OPTIONS "-g0;-fno-sanitize=all")
+endfunction()
+
+cmake_language(DEFER CALL ranktrace_fit_targets_to_sanitizers)

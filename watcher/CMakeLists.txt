@@ -1,0 +1,28 @@
+add_library(ranktrace_watcher STATIC
+  announcer.cpp
+  attempt.cpp
+  cleanup.cpp
+  fleet/fleet.cpp
+  fleet/metrics.cpp
+  fleet/otlp.cpp
+  fleet/outcome.cpp
+  fleet/target.cpp
+  handover.cpp
+  launcher_log.cpp
+  live/events.cpp
+  live/live_evidence.cpp
+  live/live_ranks.cpp
+  live/questions.cpp
+  live/review_schedule.cpp
+  live/snapshot_request.cpp
+  live/xid_listener.cpp
+  nodes/answer.cpp
+  nodes/board.cpp
+  nodes/leader.cpp
+  nodes/member.cpp
+  nodes/wait_alarm.cpp
+  root_cause.cpp
+  watch.cpp)
+ranktrace_compile_by_folder(ranktrace_watcher)
+target_link_libraries(ranktrace_watcher PUBLIC ranktrace_report
+  PRIVATE nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS} pthread)

@@ -1,0 +1,62 @@
+// One attempt's live folder on this node: its ranks' requests, and what is said about it.
+#pragma once
+
+#include "watcher/announcer.h"
+#include "watcher/live/live_ranks.h"
+#include "watcher/nodes/member.h"
+
+namespace ranktrace::watcher {
+
+class Attempt {
+ public:
+  explicit Attempt(std::string folder);
+
+  [[nodiscard]] const std::string& folder() const { return folder_; }
+  LiveRanks& ranks() { return ranks_; }
+
+  // Replies to the failing ranks that wait for their reports. True if some must wait a little more.
+  bool answer_ranks();
+
+  // Reads the node's records. This and the next two return what is to be printed: mostly nothing.
+  std::string review();
+
+  // Does this node's part in a job whose nodes share a folder.
+  std::string meet_other_nodes();
+
+  void refresh_metrics() { fleet_.refresh(ranks_.expects_more_ranks()); }
+
+  // Saves what is to be kept. With `repeat`, a verdict that was printed before is given again.
+  std::string conclude(bool repeat);
+
+  // Ends the job if a hang has been proved, and the user has asked for that.
+  void act_on_hang();
+
+  // Leaves the folder only if it holds the one copy of a failed job's records.
+  void remove();
+
+  // Empty unless `conclude` has saved records, and no other node is to tidy up after them.
+  [[nodiscard]] const std::string& saved_folder() const { return saved_folder_; }
+
+ private:
+  [[nodiscard]] analysis::Job load() const;
+  analysis::Finding diagnose_live(analysis::Job& job) const;
+  [[nodiscard]] bool has_company() const { return member_ && member_->has_company(); }
+  std::string reply_for(const analysis::Job& job, const analysis::Finding& finding,
+                        const analysis::Record& rank);
+  std::string reply_for_witness(const analysis::Job& job, const analysis::Finding& finding);
+  std::string last_words(const analysis::Job& job, bool repeat);
+  std::string keep(const analysis::Job& job);
+
+  std::string folder_;
+  std::string saved_folder_;
+  LiveRanks ranks_;
+  analysis::Symbolizer symbolizer_;
+  Fleet fleet_;
+  Announcer announcer_;
+  std::unique_ptr<Member> member_;
+  bool is_hanging_ = false;
+  bool was_ended_ = false;
+  bool is_only_copy_ = false;
+};
+
+}  // namespace ranktrace::watcher

@@ -1,0 +1,18 @@
+// What a watcher leaves in the folder of `ranktrace run`, instead of printing it.
+#pragma once
+
+#include <string>
+
+namespace ranktrace::watcher {
+
+inline constexpr std::string_view kVerdictSuffix = ".verdict";
+inline constexpr std::string_view kHangMark = "ended-on-hang";
+
+// False if no `ranktrace run` on this node is waiting for the text.
+bool hand_to_run(const std::string& attempt_folder, const std::string& text);
+bool is_under_run();
+
+// torchrun exits with 1 whatever its ranks' status, so `run` gives the distinct one itself.
+void tell_run_of_hang();
+
+}  // namespace ranktrace::watcher

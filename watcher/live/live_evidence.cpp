@@ -1,0 +1,104 @@
+#include "watcher/live/live_evidence.h"
+
+#include <algorithm>
+#include <csignal>
+
+#include "analysis/knowledge/evidence.h"
+#include "analysis/rules/rules.h"
+#include "common/futex.h"
+#include "common/process.h"
+#include "common/settings.h"
+#include "record/live/live_folder.h"
+#include "record/live/writer.h"
+#include "watcher/live/snapshot_request.h"
+
+namespace ranktrace::watcher {
+namespace {
+
+using analysis::Job;
+using analysis::Record;
+using analysis::Standing;
+using common::kSecond;
+using record::shared;
+
+template <typename Change>
+void change_headers(const Job& job, Change change) {
+  for (const Record& rank : job.ranks) {
+    if (const record::LiveHeader header(common::Path::of(rank.path)); header) change(header);
+  }
+}
+
+bool is_alive(const Record& rank) {
+  return common::is_alive(rank.identity.pid, rank.identity.start_ticks);
+}
+
+}  // namespace
+
+bool take_due_snapshots(const Job& job, bool is_asked) {
+  const auto has_waited = [](const Standing& standing) {
+    return standing.waits() && standing.quiet_time >= analysis::kSettledTime * 3 / 4;
+  };
+  if (!common::is_on(common::setting::kSnapshots)) return false;
+  const analysis::Waits waits = analysis::find_waits(job);
+  if (!is_asked && std::none_of(waits.standings.begin(), waits.standings.end(), has_waited))
+    return false;
+  // Once the job falls apart, a rank is no longer where it was when that mattered.
+  const bool is_ending = std::any_of(job.ranks.begin(), job.ranks.end(), [](const Record& rank) {
+    return analysis::ended_badly(rank) || analysis::follows_stop_request(rank, rank.copy_time);
+  });
+  std::vector<const Record*> due;
+  for (const Standing& standing : waits.standings) {
+    const analysis::Snapshot* last = standing.snapshot;
+    const bool is_stale = last != nullptr && !is_ending &&
+                          standing.rank->copy_time - last->time >
+                              std::clamp(standing.quiet_time / 4, 2 * kSecond, 30 * kSecond);
+    if (standing.stance != analysis::Stance::gone &&
+        analysis::fate_of(*standing.rank) == analysis::Fate::running &&
+        standing.quiet_time >= analysis::kSettledTime / 2 && (last == nullptr || is_stale))
+      due.push_back(standing.rank);
+  }
+  return request_snapshots(due, false);
+}
+
+bool lacks_snapshot(const analysis::Finding& finding) {
+  const analysis::Snapshot* snapshot = finding.snapshot;
+  const bool has_frames = snapshot != nullptr && (snapshot->stack || snapshot->machine_state);
+  return finding.kind == analysis::Kind::stuck && !has_frames;
+}
+
+bool insist_on_snapshot(const analysis::Finding& finding) {
+  return lacks_snapshot(finding) && request_snapshots({&finding.witness, 1}, true);
+}
+
+void sample_if_suspect(const Job& job) {
+  constexpr analysis::StragglerBar kSuspicion{5, kSecond / 3};
+  const auto is_sampled = [](const Record& rank) { return rank.samples_wanted != 0; };
+  const bool has_samples = std::any_of(job.ranks.begin(), job.ranks.end(), is_sampled);
+  // The first samples may show another phase of the job, so they are taken again for a finding.
+  const uint32_t ring = record::format::kSampleSlots;
+  const uint32_t wanted = has_samples ? 2 * ring : ring;
+  if (job.ranks.front().samples_wanted >= wanted ||
+      !find_straggler(job, align(job), has_samples ? analysis::StragglerBar{} : kSuspicion))
+    return;
+  change_headers(job, [&](const record::LiveHeader& header) {
+    shared(header->watch.samples_wanted).store(wanted);
+    common::ring(header->watch.bell);
+  });
+}
+
+void end_hanging_job(const Job& job) {
+  // All are marked before the first goes, so that none is taken for killed.
+  change_headers(job, [now = common::now()](const record::LiveHeader& header) {
+    header->stop = {now, SIGKILL, header->identity.launcher_pid};
+  });
+  change_headers(job,
+                 [](const record::LiveHeader& header) { shared(header->watch.ends_job).store(1); });
+  change_headers(job, [](const record::LiveHeader& header) { common::ring(header->watch.bell); });
+  common::wait_until(2 * kSecond,
+                     [&] { return std::none_of(job.ranks.begin(), job.ranks.end(), is_alive); });
+  for (const Record& rank : job.ranks) {
+    if (is_alive(rank)) kill(rank.identity.pid, SIGKILL);
+  }
+}
+
+}  // namespace ranktrace::watcher

@@ -1,0 +1,115 @@
+#include "watcher/live/live_ranks.h"
+
+#include "analysis/load/records/arena.h"
+#include "common/process.h"
+
+namespace ranktrace::watcher {
+
+namespace format = record::format;
+
+std::vector<LiveRanks::Rank*> LiveRanks::update() {
+  std::vector<Rank*> added;
+  common::for_each_name(folder_.c_str(), [&](std::string_view name) {
+    if (!name.starts_with("rank-") || !name.ends_with(record::kRecordSuffix)) return;
+    const auto number = static_cast<int>(
+        common::parse_unsigned(common::slice(name, 5, name.find('.'))).value_or(0));
+    // After an exec, the same process may have started a new record.
+    const auto known = ranks_.find(number);
+    if (known != ranks_.end() && known->second.header->end.how != record::Ending::exec) return;
+    ranks_.erase(number);
+    Rank& rank =
+        ranks_.try_emplace(number, record::rank_record_path(folder_, number)).first->second;
+    if (rank.header) {
+      added.push_back(&rank);
+    } else {
+      ranks_.erase(number);
+    }
+  });
+  for (auto& [number, rank] : ranks_) {
+    const format::Identity& identity = rank.header->identity;
+    if (rank.header->observed.death_time != 0) continue;
+    const auto status = common::process_status(identity.pid);
+    if (!status || status->start_ticks != identity.start_ticks || status->dead) {
+      note_death(number, common::now());
+      continue;
+    }
+    // A launcher wakes a stopped rank to end it, and the mark is to outlast that.
+    int64_t& stopped = rank.header->watch.stopped_time;
+    if (status->stopped && stopped == 0) stopped = common::now();
+    if (!status->stopped && !status->dying && rank.header->stop.time == 0) stopped = 0;
+    const uint64_t operations = rank.header->operation_count;
+    if (std::exchange(rank.operations_seen, operations) != operations)
+      rank.quiet_since = common::now();
+  }
+  exchange_gpu_news();
+  return added;
+}
+
+void LiveRanks::exchange_gpu_news() {
+  const std::vector<XidEvent> events = xids_.take_events();
+  for (auto& [number, rank] : ranks_) {
+    format::Gpu& gpu = rank.header->gpu;
+    for (const format::Device& device : gpu.devices) {
+      if (device.is_filled == 0) continue;
+      const std::string bus_id = record::text_in(device.bus_id);
+      xids_.listen_to(bus_id);
+      for (const XidEvent& event : events) {
+        if (event.bus_id != bus_id) continue;
+        gpu.xids[rank.xids_noted++ % gpu.xids.size()] = {event.time, event.number, device.index};
+      }
+    }
+  }
+}
+
+void LiveRanks::note_death(int rank, int64_t time) {
+  const auto found = ranks_.find(rank);
+  if (found != ranks_.end() && found->second.header->observed.death_time == 0) {
+    found->second.header->observed.death_time = time;
+  }
+}
+
+void LiveRanks::note_launcher_death(int64_t time) {
+  for (auto& [number, rank] : ranks_) rank.header->observed.launcher_death_time = time;
+}
+
+const format::Identity* LiveRanks::identity() const {
+  return ranks_.empty() ? nullptr : &ranks_.begin()->second.header->identity;
+}
+
+bool LiveRanks::all_dead() const {
+  return std::all_of(ranks_.begin(), ranks_.end(), [](const auto& entry) {
+    return entry.second.header->observed.death_time != 0;
+  });
+}
+
+bool LiveRanks::expects_more_ranks() const {
+  return !ranks_.empty() && static_cast<int>(ranks_.size()) < identity()->local_size;
+}
+
+bool LiveRanks::is_part_of_meeting() const {
+  return std::any_of(ranks_.begin(), ranks_.end(), [&](const auto& entry) {
+    const record::LiveHeader& header = entry.second.header;
+    return header->meeting.id != 0 && std::ssize(ranks_) < header->identity.world_size;
+  });
+}
+
+bool LiveRanks::has_events() const {
+  return std::any_of(ranks_.begin(), ranks_.end(), [](const auto& entry) {
+    const record::LiveHeader& header = entry.second.header;
+    return header->error_count != 0 || header->gpu.fault != 0 || header->finalize_count != 0 ||
+           header->missing_storage_count != 0 || header->end.shutdown_time != 0 ||
+           header->observed.death_time != 0;
+  });
+}
+
+int64_t LiveRanks::newest_quiet(int64_t limit) const {
+  int64_t newest = 0;
+  for (const auto& [number, rank] : ranks_) {
+    const int64_t quiet = common::now() - rank.quiet_since;
+    if (rank.header->observed.death_time == 0 && quiet >= limit && (newest == 0 || quiet < newest))
+      newest = quiet;
+  }
+  return newest;
+}
+
+}  // namespace ranktrace::watcher

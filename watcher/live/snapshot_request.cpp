@@ -1,0 +1,40 @@
+#include "watcher/live/snapshot_request.h"
+
+#include <algorithm>
+#include <deque>
+
+#include "analysis/knowledge/evidence.h"
+#include "common/futex.h"
+#include "record/live/live_folder.h"
+#include "record/live/writer.h"
+
+namespace ranktrace::watcher {
+
+bool request_snapshots(std::span<const analysis::Record* const> ranks, bool may_signal) {
+  using record::shared;
+  std::deque<record::LiveHeader> asked;
+  for (const analysis::Record* rank : ranks) {
+    if (rank->seal != 0 || !rank->has(record::format::kMonitor) || rank->stopped_time != 0 ||
+        rank->observed.death_time != 0)
+      continue;
+    const record::LiveHeader& header = asked.emplace_back(common::Path::of(rank->path));
+    if (!header) {
+      asked.pop_back();
+      continue;
+    }
+    shared(header->watch.may_signal).store(may_signal ? 1 : 0);
+    shared(header->watch.snapshots_wanted).fetch_add(1);
+    common::ring(header->watch.bell);
+  }
+  common::wait_until((may_signal ? 1000 : 250) * common::kMillisecond, [&] {
+    return std::all_of(asked.begin(), asked.end(), [](const record::LiveHeader& header) {
+      return shared(header->watch.snapshots_taken).load() ==
+             shared(header->watch.snapshots_wanted).load();
+    });
+  });
+  // Workers answer by themselves, and nothing says how many there are.
+  if (!asked.empty()) common::wait_until(20 * common::kMillisecond, [] { return false; });
+  return !asked.empty();
+}
+
+}  // namespace ranktrace::watcher

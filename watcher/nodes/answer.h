@@ -1,0 +1,25 @@
+// Puts a node's records into the shared folder. Each function returns false if it could not.
+#pragma once
+
+#include "analysis/model/job.h"
+
+namespace ranktrace::watcher {
+
+struct Answer {
+  std::string job_folder;
+  int node_name = 0;
+  uint32_t round = 0;
+};
+
+// One small file, with each rank's last operations.
+bool give_ends_of_records(const Answer& answer, const analysis::Job& node);
+
+// One file for each record.
+bool give_whole_records(const Answer& answer, const analysis::Job& node);
+
+void withdraw_ends_of_records(const Answer& answer);
+
+// Whether the job was put together from such answers.
+bool spans_nodes(const analysis::Job& job);
+
+}  // namespace ranktrace::watcher
