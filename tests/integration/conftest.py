@@ -22,6 +22,7 @@ def pytest_configure():
 
 def pytest_addoption(parser):
     parser.addoption("--forbid-skips", action="store_true", help="fail a test that would skip")
+    parser.addoption("--update-golden", action="store_true", help="rewrite the golden reports")
 
 
 @pytest.hookimpl(wrapper=True)
