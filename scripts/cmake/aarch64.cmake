@@ -5,7 +5,7 @@ set(CMAKE_SYSTEM_PROCESSOR aarch64)
 set(CMAKE_C_COMPILER aarch64-linux-gnu-gcc)
 set(CMAKE_CXX_COMPILER aarch64-linux-gnu-g++)
 
-file(REAL_PATH ${CMAKE_CURRENT_LIST_DIR}/../.venvs/aarch64 sysroot)
+file(REAL_PATH ${CMAKE_CURRENT_LIST_DIR}/../../.venvs/aarch64 sysroot)
 set(sysroot_libraries ${sysroot}/usr/lib/aarch64-linux-gnu:${sysroot}/lib/aarch64-linux-gnu)
 set(CMAKE_FIND_ROOT_PATH ${sysroot})
 set(CMAKE_FIND_ROOT_PATH_MODE_PROGRAM NEVER)

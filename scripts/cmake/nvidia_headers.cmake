@@ -3,7 +3,7 @@
 add_library(nvidia_headers INTERFACE)
 
 function(find_nvidia_headers)
-  file(GLOB wheels ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/../.venv/lib/python3*/site-packages/nvidia)
+  file(GLOB wheels ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/../../.venv/lib/python3*/site-packages/nvidia)
   list(TRANSFORM wheels APPEND /nccl/include OUTPUT_VARIABLE nccl_wheel)
   list(TRANSFORM wheels APPEND /cu13/include OUTPUT_VARIABLE cuda_wheels)
   set(toolkit ${CUDAToolkit_ROOT} $ENV{CUDA_HOME} $ENV{CUDA_PATH} /usr/local/cuda)
