@@ -4,9 +4,9 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
-#include "common/clock.h"
 #include "common/files.h"
 #include "common/text.h"
+#include "common/timing.h"
 #include "report/text/lines.h"
 
 namespace ranktrace::cli {
@@ -16,7 +16,7 @@ class ProgressLine {
   ProgressLine(int descriptor, int64_t start)
       : descriptor_(descriptor),
         is_wanted_(isatty(descriptor) != 0 && common::environment("TERM") != "dumb"),
-        next_time_(start + kDelay) {}
+        next_time_(start + timing::kProgressDelay) {}
   ProgressLine(const ProgressLine&) = delete;
   ProgressLine& operator=(const ProgressLine&) = delete;
   ~ProgressLine() {
@@ -25,7 +25,7 @@ class ProgressLine {
 
   void update(size_t done, size_t total, int64_t now) {
     if (!is_wanted_ || now < next_time_) return;
-    next_time_ = now + kInterval;
+    next_time_ = now + timing::kProgressInterval;
     is_shown_ = true;
     common::write_all(descriptor_, total == 0 ? fmt::format("{}{}looked at {} files", kErase,
                                                             report::kJobPrefix, done)
@@ -34,8 +34,6 @@ class ProgressLine {
   }
 
  private:
-  static constexpr int64_t kDelay = 500 * common::kMillisecond;
-  static constexpr int64_t kInterval = 100 * common::kMillisecond;
   static constexpr std::string_view kErase = "\r\x1b[K";
 
   int descriptor_;

@@ -8,8 +8,8 @@
 #include "adapter_sources.h"
 #include "cli/programs.h"
 #include "common/adapter_cache.h"
-#include "common/clock.h"
 #include "common/settings.h"
+#include "common/timing.h"
 #include "report/text/terminal.h"
 
 namespace ranktrace::cli {
@@ -91,7 +91,7 @@ std::string build(const std::string& torch, const common::Path& adapter, bool re
   if (const common::Path exposed = common::exposed_part_of_cache(adapter); !exposed.empty())
     return fmt::format("other users can change {}; set RANKTRACE_CACHE_DIR", exposed.view());
   // Every node of a job may be here at once, on one shared home.
-  const common::File lock = common::lock_path(folder.c_str(), 300 * common::kSecond);
+  const common::File lock = common::lock_path(folder.c_str(), timing::kAdapterBuildLock);
   if (common::is_trusted_adapter(adapter)) return {};
   const fs::path log = folder / "build.log";
   if (retry || !fs::exists(log)) {

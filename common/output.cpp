@@ -6,9 +6,9 @@
 
 #include <csignal>
 
-#include "common/clock.h"
 #include "common/files.h"
 #include "common/text.h"
+#include "common/timing.h"
 
 namespace ranktrace::common {
 namespace {
@@ -22,7 +22,8 @@ std::string_view next_piece(std::string_view lines) {
 bool becomes_writable(int descriptor) {
   pollfd output{descriptor, POLLOUT, 0};
   int ready = 0;
-  while ((ready = poll(&output, 1, 1000)) < 0 && errno == EINTR) {
+  while ((ready = poll(&output, 1, timing::as_milliseconds(timing::kBlockedOutput))) < 0 &&
+         errno == EINTR) {
   }
   return ready > 0;
 }
@@ -65,7 +66,7 @@ void write_on_new_line(int descriptor, std::string_view lines) {
 void wait_until_read(int descriptor) {
   struct stat status {};
   if (fstat(descriptor, &status) != 0 || !S_ISFIFO(status.st_mode)) return;
-  wait_until(250 * kMillisecond, [&] {
+  wait_until(timing::kOutputDrain, [&] {
     int unread = 0;
     return ioctl(descriptor, FIONREAD, &unread) != 0 || unread == 0;
   });

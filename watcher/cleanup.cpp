@@ -7,6 +7,7 @@
 #include <regex>
 
 #include "common/process.h"
+#include "common/timing.h"
 #include "record/live/live_folder.h"
 
 namespace ranktrace::watcher {
@@ -14,7 +15,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr int64_t kSecondsOfDay = int64_t{24} * 3600;
+constexpr int64_t kSecondsOfDay = timing::kDay / timing::kSecond;
 
 std::vector<fs::path> entries_of(const fs::path& folder) {
   std::vector<fs::path> entries;
@@ -73,8 +74,8 @@ void remove_abandoned_attempts(const std::string& live_root) {
   std::error_code ignored;
   for (const fs::path& folder : entries_of(live_root)) {
     const auto changed = is_named(folder, attempt) ? change_time_of_own(folder) : std::nullopt;
-    if (!changed || now - *changed < kSecondsOfDay || record::has_watcher(folder.string()) ||
-        has_live_rank(folder))
+    if (!changed || now - *changed < timing::kAbandonedLiveFolder / timing::kSecond ||
+        record::has_watcher(folder.string()) || has_live_rank(folder))
       continue;
     fs::remove_all(folder, ignored);
     for (const fs::path& link : entries_of(live_root)) {

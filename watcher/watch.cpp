@@ -6,6 +6,7 @@
 #include "common/output.h"
 #include "common/process.h"
 #include "common/settings.h"
+#include "common/timing.h"
 #include "watcher/attempt.h"
 #include "watcher/cleanup.h"
 #include "watcher/handover.h"
@@ -17,13 +18,7 @@
 namespace ranktrace::watcher {
 namespace {
 
-using common::kMillisecond;
-using common::kSecond;
-
 constexpr int kLauncherTag = -1;
-
-// A rank may fail and be gone before its peers have got as far as opening their records.
-constexpr int64_t kLateRankTime = 60 * kSecond;
 
 // The rank's descriptors would keep its connections and its launcher's pipes open.
 void shed_inheritance() {
@@ -71,7 +66,8 @@ class Watcher {
     if (!text.empty() && identity.launcher == record::Launcher::hydra)
       text.insert(text.begin(), '\n');
     if (!text.empty() && !hand_to_run(attempt_.folder(), text)) {
-      if (launcher_overwrites) common::wait_until(3 * kSecond, [&] { return !launcher_lives(); });
+      if (launcher_overwrites)
+        common::wait_until(timing::kLauncherLastOutput, [&] { return !launcher_lives(); });
       common::write_on_new_line(STDERR_FILENO, text);
     }
     tidy_up();
@@ -102,7 +98,7 @@ class Watcher {
     for (const LiveRanks::Rank* rank : attempt_.ranks().update()) {
       const auto& identity = rank->header->identity;
       if (!events_.watch_process(identity.pid, identity.rank) && errno == ENOSYS)
-        idle_time_ = 100 * kMillisecond;
+        idle_time_ = timing::kWatcherTickWithoutPidfd;
     }
   }
 
@@ -110,11 +106,11 @@ class Watcher {
     if (!attempt_.ranks().all_dead()) last_life_ = common::now();
     return attempt_.ranks().all_dead() &&
            (!attempt_.ranks().expects_more_ranks() || !launcher_lives() ||
-            common::now() - last_life_ > kLateRankTime);
+            common::now() - last_life_ > timing::kLateRank);
   }
 
   void step() {
-    const int64_t limit = is_holding_ranks_ ? 10 * kMillisecond : idle_time_;
+    const int64_t limit = is_holding_ranks_ ? timing::kWatcherTickWhileHolding : idle_time_;
     for (const int tag : events_.wait(limit)) {
       if (tag == kLauncherTag) {
         attempt_.ranks().note_launcher_death(common::now());
@@ -127,7 +123,7 @@ class Watcher {
     is_holding_ranks_ = attempt_.answer_ranks();
     attempt_.refresh_metrics();
     if (is_over() || !schedule_.is_due(attempt_.ranks().has_events(),
-                                       attempt_.ranks().newest_quiet(ReviewSchedule::kQuietTime)))
+                                       attempt_.ranks().newest_quiet(timing::kQuietRank)))
       return;
 
     const int64_t start = common::read_clock(CLOCK_THREAD_CPUTIME_ID);
@@ -141,7 +137,7 @@ class Watcher {
   Events events_;
   pid_t launcher_ = 0;
   uint64_t launcher_start_ = 0;
-  int64_t idle_time_ = 250 * kMillisecond;
+  int64_t idle_time_ = timing::kWatcherTick;
   int64_t last_life_ = common::now();
   ReviewSchedule schedule_;
   bool is_holding_ranks_ = false;

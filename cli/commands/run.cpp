@@ -12,6 +12,7 @@
 #include "cli/run_folder.h"
 #include "cli/torch_adapter.h"
 #include "common/settings.h"
+#include "common/timing.h"
 #include "record/live/live_folder.h"
 #include "report/text/terminal.h"
 
@@ -57,7 +58,7 @@ int wait_for_launcher(pid_t launcher, RunFolder& folder) {
   int status = 0;
   while (waitpid(launcher, &status, WNOHANG) == 0) {
     siginfo_t info{};
-    const timespec pause{1, 0};
+    const timespec pause = timing::as_timespec(timing::kRunTick);
     const int signal = sigtimedwait(&signals, &info, &pause);
     // The terminal signals the launcher itself, and a second Ctrl-C means more to it than one.
     const bool from_terminal = info.si_code == SI_KERNEL && (signal == SIGINT || signal == SIGQUIT);

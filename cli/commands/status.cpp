@@ -8,6 +8,7 @@
 #include "analysis/knowledge/evidence.h"
 #include "analysis/load/load.h"
 #include "cli/commands/reading.h"
+#include "common/timing.h"
 #include "report/text/places.h"
 #include "report/text/report_text.h"
 #include "report/text/terminal.h"
@@ -109,7 +110,7 @@ int status_command(const ReadOptions& options) {
   const std::string folder = job.folder;
   report::print_coloured(render_status(job, symbolizer));
   while (options.watch && is_running(job)) {
-    std::this_thread::sleep_for(std::chrono::seconds(1));
+    std::this_thread::sleep_for(std::chrono::nanoseconds(timing::kStatusRefresh));
     job = analysis::load_job(options.paths.empty() ? std::span(&folder, 1)
                                                    : std::span(options.paths));
     if (job.ranks.empty()) break;

@@ -10,6 +10,7 @@
 #include "common/files.h"
 #include "common/spelling.h"
 #include "common/text.h"
+#include "common/timing.h"
 #include "doctor_programs.h"
 
 namespace ranktrace::cli::doctor {
@@ -127,7 +128,7 @@ Run Scratch::ask(const std::function<std::string()>& question) const {
     // What a library has printed meanwhile is no part of it.
     return ftruncate(STDOUT_FILENO, 0) == 0 && common::write_all(STDOUT_FILENO, text) ? 0 : 1;
   };
-  return capture(answer, kQuestionTime);
+  return capture(answer, timing::kDoctorQuestion);
 }
 
 }  // namespace ranktrace::cli::doctor

@@ -7,12 +7,9 @@
 #include <vector>
 
 #include "cli/doctor/supervisor.h"
-#include "common/clock.h"
+#include "common/timing.h"
 
 namespace ranktrace::cli::doctor {
-
-// For a program that only answers a question; a cold network disk makes even that slow.
-inline constexpr int64_t kQuestionTime = 60 * common::kSecond;
 
 using Variables = std::map<std::string, std::string>;
 
@@ -43,7 +40,7 @@ class Scratch {
 
   // The first word is an absolute path.
   [[nodiscard]] Run run(const std::vector<std::string>& words, const Variables& variables = {},
-                        int64_t limit = kQuestionTime) const;
+                        int64_t limit = timing::kDoctorQuestion) const;
 
   // The output is what `question` returns, in a child: a driver may hang or crash its caller.
   [[nodiscard]] Run ask(const std::function<std::string()>& question) const;

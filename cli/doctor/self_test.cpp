@@ -8,6 +8,7 @@
 #include "cli/preload.h"
 #include "cli/programs.h"
 #include "common/settings.h"
+#include "common/timing.h"
 #include "report/text/terminal.h"
 #include "report/verdict/verdict.h"
 
@@ -109,7 +110,7 @@ SelfTest judge(const Plan& plan, const Run& run, const std::string& records) {
     return failure(plan.runtime + ": no rank's record was saved", kByItself, run.output);
   analysis::Symbolizer symbolizer(true);
   const report::Verdict verdict =
-      report::make_verdict(job, analysis::diagnose(job, {kQuestionTime}), symbolizer);
+      report::make_verdict(job, analysis::diagnose(job, {timing::kDoctorQuestion}), symbolizer);
   const std::string place = place_of_cause(plan.program);
   SelfTest test{{Health::ok, kTopic, fmt::format("{}: {}", plan.runtime, verdict.summary)}};
   if (!names_cause(verdict, place)) {

@@ -9,14 +9,12 @@
 #include "common/clock.h"
 #include "common/files.h"
 #include "common/process.h"
+#include "common/timing.h"
 
 namespace ranktrace::cli::doctor {
 namespace {
 
 constexpr std::array kEndingSignals{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
-
-// A watcher needs far less after its launcher has gone.
-constexpr int64_t kLingerTime = 20 * common::kSecond;
 
 void kill_children() {
   common::for_each_name("/proc", [](std::string_view name) {
@@ -60,13 +58,13 @@ Outcome watch_over(const std::function<int()>& body, int64_t limit) {
     ended = waitpid(-1, &status, WNOHANG);
     if (ended == child) {
       outcome = status == 0 ? Outcome::succeeded : Outcome::failed;
-      deadline = common::now() + kLingerTime;
+      deadline = common::now() + timing::kDoctorOrphans;
     }
-    const timespec pause{0, 100 * common::kMillisecond};
+    const timespec pause = timing::as_timespec(timing::kDoctorDeadlineTick);
     if (ended == 0 && sigtimedwait(&awaited, nullptr, &pause) == SIGTERM) break;
   }
   // Each death hands over more orphans. One that hangs in a driver never dies.
-  common::wait_until(kLingerTime, [] {
+  common::wait_until(timing::kDoctorOrphans, [] {
     pid_t ended = 0;
     while ((ended = waitpid(-1, nullptr, WNOHANG)) > 0) {
     }
@@ -110,7 +108,7 @@ Outcome supervise(const std::function<int()>& body, int64_t limit, const HeldSig
   int status = 0;
   while (waitpid(supervisor, &status, WNOHANG) == 0) {
     if (signals.is_one_waiting()) kill(supervisor, SIGTERM);
-    const timespec pause{0, 5 * common::kMillisecond};
+    const timespec pause = timing::as_timespec(timing::kDoctorTick);
     nanosleep(&pause, nullptr);
   }
   if (signals.is_one_waiting()) throw std::runtime_error("interrupted");

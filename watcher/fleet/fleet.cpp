@@ -2,6 +2,7 @@
 
 #include "analysis/knowledge/evidence.h"
 #include "analysis/load/load.h"
+#include "common/timing.h"
 #include "record/live/shared_folder.h"
 #include "report/text/report_text.h"
 #include "watcher/fleet/metrics.h"
@@ -15,11 +16,6 @@ using analysis::Finding;
 using analysis::Job;
 using analysis::Kind;
 using report::Verdict;
-
-constexpr int64_t kRefreshTime = 30 * common::kSecond;
-
-// Where the launcher does not say how many ranks a node has, they get so long to appear.
-constexpr int64_t kStartTime = 2 * common::kSecond;
 
 std::string shared_outcome_path(const std::string& job_folder) {
   return std::string(record::meeting_path(job_folder, "outcome"));
@@ -84,9 +80,10 @@ void Fleet::follow_leader(const std::string& job_folder) {
 
 void Fleet::refresh(bool expects_more_ranks) {
   if (!metrics_) return;
-  const bool is_due = last_refresh_ != 0 ? common::now() - last_refresh_ >= kRefreshTime
+  const bool is_due = last_refresh_ != 0 ? common::now() - last_refresh_ >= timing::kMetricsRefresh
                                          : common::now() - start_time_ >=
-                                               (expects_more_ranks ? kRefreshTime : kStartTime);
+                                               (expects_more_ranks ? timing::kMetricsRefresh
+                                                                   : timing::kFirstMetrics);
   if (is_due) write_metrics(load_node());
 }
 

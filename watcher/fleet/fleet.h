@@ -2,6 +2,7 @@
 // and a termination message. Unless their settings ask for any, every call returns at once.
 #pragma once
 
+#include "common/clock.h"
 #include "report/verdict/verdict.h"
 #include "watcher/fleet/outcome.h"
 #include "watcher/fleet/target.h"

@@ -7,6 +7,7 @@
 #include "analysis/graph/waits.h"
 #include "analysis/knowledge/evidence.h"
 #include "common/files.h"
+#include "common/timing.h"
 #include "report/verdict/gpu_report.h"
 #include "watcher/fleet/labels.h"
 
@@ -20,8 +21,6 @@ using common::kSecond;
 namespace format = record::format;
 
 constexpr size_t kMaxRanks = 256;
-constexpr int64_t kRatioWindow = 30 * kSecond;
-constexpr int64_t kKeepTime = 3600 * kSecond;
 
 constexpr std::string_view kFilePrefix = "ranktrace-";
 constexpr std::string_view kFileSuffix = ".prom";
@@ -81,7 +80,7 @@ double wait_ratio(const Record& rank) {
   const auto first = std::find_if(rank.operations.begin(), rank.operations.end(), is_work);
   if (first == rank.operations.end()) return 0;
   const int64_t end = rank.copy_time;
-  const int64_t start = std::max(end - kRatioWindow, first->start_time);
+  const int64_t start = std::max(end - timing::kWaitRatioWindow, first->start_time);
   int64_t waited = 0;
   for (const analysis::Operation& operation : rank.operations) {
     const bool is_sampled = (operation.tag.flags & format::kTimedOnGpu) != 0;
@@ -176,7 +175,7 @@ void remove_stale_metrics(const std::string& folder) {
     const std::string path = fmt::format("{}/{}", folder, name);
     struct stat status {};
     if (is_metrics_file(name) && lstat(path.c_str(), &status) == 0 && status.st_uid == geteuid() &&
-        common::wall_time() - common::nanoseconds(status.st_mtim) > kKeepTime)
+        common::wall_time() - common::nanoseconds(status.st_mtim) > timing::kStaleMetrics)
       unlink(path.c_str());
   });
 }

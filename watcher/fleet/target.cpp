@@ -6,6 +6,7 @@
 #include <filesystem>
 #include <thread>
 
+#include "common/timing.h"
 #include "report/text/terminal.h"
 
 namespace ranktrace::watcher {
@@ -44,7 +45,7 @@ void Target::apply(const std::string& folder, Change change) {
     std::packaged_task<void(const std::string&)> task(std::move(change));
     pending_ = task.get_future();
     std::thread(std::move(task), (std::filesystem::path(folder) / path_).string()).detach();
-    if (!ends_within(kPatience)) return warn_once("its file system does not answer");
+    if (!ends_within(timing::kFleetWrite)) return warn_once("its file system does not answer");
     pending_.get();
   } catch (const std::exception& error) {
     warn_once(error.what());

@@ -6,7 +6,6 @@
 #include <future>
 #include <string>
 
-#include "common/clock.h"
 #include "common/settings.h"
 
 namespace ranktrace::watcher {
@@ -24,8 +23,6 @@ class Target {
   // A relative path starts at `folder`. Does nothing while an earlier change still hangs, as on a
   // file server that is down.
   void apply(const std::string& folder, Change change);
-
-  static constexpr int64_t kPatience = 2 * common::kSecond;
 
  private:
   void warn_once(std::string_view trouble);

@@ -1,0 +1,243 @@
+// The product's durations, in nanoseconds, by who uses them. Those that a user can change are in
+// settings.h. A rank may use everything here.
+#pragma once
+
+#include <cstdint>
+#include <ctime>
+
+#include "common/clock.h"
+
+namespace ranktrace::timing {
+
+using common::kMillisecond;
+using common::kSecond;
+inline constexpr int64_t kMinute = 60 * kSecond;
+inline constexpr int64_t kHour = 60 * kMinute;
+inline constexpr int64_t kDay = 24 * kHour;
+
+constexpr timespec as_timespec(int64_t duration) {
+  return {duration / kSecond, duration % kSecond};
+}
+
+constexpr int as_milliseconds(int64_t duration) {
+  return static_cast<int>(duration / kMillisecond);
+}
+
+// ---- The analysis
+
+// An eager send or a message on its way has ended a wait well before this.
+inline constexpr int64_t kSettledWait = kSecond;
+// A node that has not answered for so long is lost. An idle one listens at least once in this time.
+inline constexpr int64_t kLostNode = 12 * kSecond;
+
+// ---- Output and the live folder, in a rank and outside
+
+// A log that takes no bytes for so long is given up, so that it cannot hold the job.
+inline constexpr int64_t kBlockedOutput = kSecond;
+// A launcher gets so long to read a rank's last lines, which it may drop once the rank is gone.
+inline constexpr int64_t kOutputDrain = 250 * kMillisecond;
+// The lock is held for a few system calls, so a holder that takes longer is frozen.
+inline constexpr int64_t kLiveRootLock = 3 * kSecond;
+
+// ---- A rank's start and end
+
+// The first node creates the meeting's id and then writes it, and another may read in between.
+inline constexpr int64_t kMeetingIdWrite = kSecond;
+// A second thread that crashes gives the first so long to begin its report.
+inline constexpr int64_t kFirstCrashHeadStart = 200 * kMillisecond;
+// A failing thread may need this beyond RANKTRACE_REPORT_SECONDS, to print raw frames itself.
+inline constexpr int64_t kOwnReportMargin = 3 * kSecond;
+// A launcher's SIGKILL waits so long for a rank that is leaving with the status of a hang.
+inline constexpr int64_t kKillDelayOnHang = kSecond;
+// A launcher repeats a request to stop that the rank has had from elsewhere within this time.
+inline constexpr int64_t kSameStopRequest = kMinute;
+
+// ---- A rank's monitor thread and its stacks
+
+// How often the thread polls while it has work, which is how exactly GPU work is timed.
+inline constexpr int64_t kMonitorInterval = 10 * kMillisecond;
+// A hook waits so long for one pass of the thread, which a broken driver may block.
+inline constexpr int64_t kMonitorPass = 200 * kMillisecond;
+// A prime number, so that samples do not keep step with the job's loop.
+inline constexpr int64_t kStackSampleInterval = 37 * kMillisecond;
+// A request to stop is held up so long for a last snapshot.
+inline constexpr int64_t kSnapshotAtStop = 500 * kMillisecond;
+// A thread that has not slept for so long is computing, and a signal cuts no sleep of it short.
+inline constexpr int64_t kBusyThreadProof = 100 * kMillisecond;
+// A signalled thread that has not reached the handler by then has the signal blocked.
+inline constexpr int64_t kThreadStop = 300 * kMillisecond;
+// A stopped thread goes on after this, even if its stack has not been copied.
+inline constexpr int64_t kThreadHold = kSecond;
+// A child that unwinds for longer is stuck on a lock that it has inherited.
+inline constexpr int64_t kUnwindInChild = kSecond;
+
+// ---- CUDA and NCCL in a rank
+
+// Events must be destroyed before their context, and there may be thousands.
+inline constexpr int64_t kEventRelease = 2 * kSecond;
+// So long after a transport error, a communicator's other errors follow from it.
+inline constexpr int64_t kTransportErrorAftermath = kMinute;
+// So long after a failed call, failures in cleaning up and polling follow from it.
+inline constexpr int64_t kFailedCallAftermath = kSecond;
+
+// ---- The watcher's loop
+
+// Deaths and requests wake the watcher. It looks for all else at this interval.
+inline constexpr int64_t kWatcherTick = 250 * kMillisecond;
+// On a kernel without pidfd, deaths are polled, and their order is only as exact as this.
+inline constexpr int64_t kWatcherTickWithoutPidfd = 100 * kMillisecond;
+// A failing rank that waits for its report is let go promptly.
+inline constexpr int64_t kWatcherTickWhileHolding = 10 * kMillisecond;
+// A rank may fail and be gone before its peers have got as far as opening their records.
+inline constexpr int64_t kLateRank = kMinute;
+// A launcher would write over the verdict in its log, so it gets so long to end first.
+inline constexpr int64_t kLauncherLastOutput = 3 * kSecond;
+// A live folder of this age, without a watcher or a rank, is of no more use to anybody.
+inline constexpr int64_t kAbandonedLiveFolder = kDay;
+// NVML's wait for an Xid event returns so often, so that new GPUs can be added.
+inline constexpr int64_t kXidWait = 200 * kMillisecond;
+
+// ---- When the watcher reads its node's records
+
+// A rank that has made no operation for so long may be waiting.
+inline constexpr int64_t kQuietRank = kSecond;
+// A hang can first be proved between kQuietRank and this.
+inline constexpr int64_t kNewlyQuietRank = 3 * kQuietRank;
+// The intervals while a rank is newly quiet, after a failure or an end, while a rank stays quiet,
+// and while all get on. The less is likely to be found, the longer they are.
+inline constexpr int64_t kReviewWhenNewlyQuiet = 200 * kMillisecond;
+inline constexpr int64_t kReviewAfterEvent = 400 * kMillisecond;
+inline constexpr int64_t kReviewWhenQuiet = kSecond;
+inline constexpr int64_t kReviewWhenBusy = 2 * kSecond;
+// After a failure or an end, a review comes so often whatever it costs.
+inline constexpr int64_t kReviewAfterEventAtLatest = 5 * kSecond;
+// The processor time that reviews may save up for a burst.
+inline constexpr int64_t kReviewCredit = 400 * kMillisecond;
+
+// ---- The evidence that the watcher gathers
+
+// A wait of this length starts snapshots, so that they are there when it has settled.
+inline constexpr int64_t kWaitBeforeSnapshots = kSettledWait * 3 / 4;
+// A rank that has made an operation within this time is getting on, and needs no snapshot.
+inline constexpr int64_t kQuietBeforeSnapshot = kSettledWait / 2;
+// A snapshot is taken again after a quarter of the wait, within these bounds.
+inline constexpr int64_t kShortestSnapshotLife = 2 * kSecond;
+inline constexpr int64_t kLongestSnapshotLife = 30 * kSecond;
+// A rank that has not given a snapshot by then is frozen. Stopping a thread takes longer.
+inline constexpr int64_t kSilentSnapshot = 250 * kMillisecond;
+inline constexpr int64_t kSignalledSnapshot = kSecond;
+// Workers give their snapshots by themselves, and nothing says how many there are.
+inline constexpr int64_t kWorkerSnapshots = 20 * kMillisecond;
+// Stacks are sampled once a rank has cost the job this much, well before it is a straggler.
+inline constexpr int64_t kSuspectedStragglerLoss = kSecond / 3;
+// A hanging rank that has not left by then cannot, and is killed.
+inline constexpr int64_t kExitOnHang = 2 * kSecond;
+
+// ---- What the watcher says
+
+// A failing rank is held so long for its peers' evidence to come in.
+inline constexpr int64_t kHoldForPeers = 300 * kMillisecond;
+// And so long for the other nodes to give theirs, and the leader its verdict.
+inline constexpr int64_t kHoldForOtherNodes = 3 * kSecond;
+// A launcher that is going to end the job has done so by then, and the verdict can come last.
+inline constexpr int64_t kUnprovedVerdictDelay = 3 * kSecond;
+// Ranks that are all being ended have gone by then, and the first of them is not blamed.
+inline constexpr int64_t kEarlyVerdictDelay = 100 * kMillisecond;
+// No rank waits for a verdict's symbols, so they get this even if RANKTRACE_REPORT_SECONDS is less.
+inline constexpr int64_t kLeastSymbolizing = kSecond;
+
+// ---- A node's part in the rounds
+
+// Where the launcher does not say how many ranks a node has, no more are expected after this.
+inline constexpr int64_t kRankArrival = kSecond;
+// A node listens quickly for so long after an alarm or a round, since another often follows.
+inline constexpr int64_t kAlertPeriod = 3 * kSecond;
+inline constexpr int64_t kListenWhenAlert = 200 * kMillisecond;
+// While a rank has been quiet for less than this, another node is likely to raise an alarm.
+inline constexpr int64_t kSuspiciousQuietPeriod = 10 * kSecond;
+inline constexpr int64_t kListenWhenSuspicious = kSecond;
+// While a rank stays quiet, and for so long after a round, the leader may call again.
+inline constexpr int64_t kWatchfulPeriod = kMinute;
+inline constexpr int64_t kListenWhenWatchful = 2 * kSecond;
+// This is all the traffic of a healthy node.
+inline constexpr int64_t kListenWhenIdle = 10 * kSecond;
+static_assert(kListenWhenIdle < kLostNode);
+// What could not be written is tried again at this interval.
+inline constexpr int64_t kResendInterval = 200 * kMillisecond;
+// A job that has used up its rounds for long waits gets one more in this time.
+inline constexpr int64_t kRoundCreditRefill = 5 * kMinute;
+
+// A leader that has called no round so long after an alarm is replaced. It does not look for alarms
+// while it reads the last round, which takes longer in a large job.
+constexpr int64_t takeover_time(int world_size) { return 4 * kSecond + world_size * kMillisecond; }
+
+// A node whose ranks have ended waits so long for the other nodes to end too, or for the verdict.
+inline constexpr int64_t kWaitForOtherEnds = 3 * kSecond;
+// Such a node has nothing else to do, and its launcher may be waiting for it.
+inline constexpr int64_t kLingerTick = 20 * kMillisecond;
+
+// It stays no longer than this. That is enough to outwait a dead leader and a successor that dies
+// too, and then to call two rounds that each wait for a lost node.
+constexpr int64_t longest_linger(int world_size) {
+  return 2 * takeover_time(world_size) + 2 * kLostNode + 5 * kSecond;
+}
+
+// ---- The leader of the rounds
+
+// How often it looks for alarms, and how often for the answers to a round.
+inline constexpr int64_t kLeaderIdleLook = 500 * kMillisecond;
+inline constexpr int64_t kLeaderBusyLook = 100 * kMillisecond;
+// After this, a round is judged without the nodes that have yet to answer, and again when they do.
+inline constexpr int64_t kRoundAnswers = 2 * kSecond;
+// A shorter wait gets no second round, since its node raises an alarm if it lasts.
+inline constexpr int64_t kWaitWorthFollowing = kSettledWait / 2;
+// A wait that has had its notice is looked at again after a tenth of its length, or after this.
+inline constexpr int64_t kLongWaitRecheck = 2 * kSecond;
+// Ranks that make different groups are a mismatch only after five settled waits.
+inline constexpr int64_t kNewGroupRecheck = 6 * kSettledWait;
+// A job's folder that has not changed for days is taken for that of an old job.
+inline constexpr int64_t kJobFolderTouch = kHour;
+
+// ---- Metrics and events for a fleet
+
+// Monitoring reads the metrics about so often.
+inline constexpr int64_t kMetricsRefresh = 30 * kSecond;
+// Where the launcher does not say how many ranks a node has, they get so long to appear.
+inline constexpr int64_t kFirstMetrics = 2 * kSecond;
+// The share of time spent waiting covers the time since the last refresh.
+inline constexpr int64_t kWaitRatioWindow = kMetricsRefresh;
+// A failed job's metrics stay so long, for an alert to fire and be seen.
+inline constexpr int64_t kStaleMetrics = kHour;
+// A write that takes longer is on a file server that is down.
+inline constexpr int64_t kFleetWrite = 2 * kSecond;
+
+// ---- The command
+
+// `run` looks so often for the verdicts of attempts that its launcher has survived.
+inline constexpr int64_t kRunTick = kSecond;
+// A launcher that is ending takes less than this after its last rank.
+inline constexpr int64_t kLauncherExit = 5 * kSecond;
+// `run` gives a watcher this beyond RANKTRACE_REPORT_SECONDS before it does the work itself.
+inline constexpr int64_t kWatcherExitMargin = kSecond;
+// And this beyond `longest_linger`, for saving the records before and the verdict after.
+inline constexpr int64_t kLingerMargin = 3 * kSecond;
+// Another node may be compiling the torch adapter in the same shared home.
+inline constexpr int64_t kAdapterBuildLock = 5 * kMinute;
+// `status --watch` prints at a pace that can be read.
+inline constexpr int64_t kStatusRefresh = kSecond;
+// A quick read shows no progress line, and a slow one does not flood the terminal.
+inline constexpr int64_t kProgressDelay = 500 * kMillisecond;
+inline constexpr int64_t kProgressInterval = 100 * kMillisecond;
+
+// ---- `ranktrace doctor`
+
+// For a program that only answers a question; a cold network disk makes even that slow.
+inline constexpr int64_t kDoctorQuestion = kMinute;
+// A test job's watcher needs far less after its launcher has gone.
+inline constexpr int64_t kDoctorOrphans = 20 * kSecond;
+// The supervisor of a test job checks its deadline so often.
+inline constexpr int64_t kDoctorDeadlineTick = 100 * kMillisecond;
+// Many checks take only a moment, so their ends and Ctrl-C are noticed quickly.
+inline constexpr int64_t kDoctorTick = 5 * kMillisecond;
+
+}  // namespace ranktrace::timing
