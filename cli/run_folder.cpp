@@ -8,6 +8,7 @@
 
 #include "common/output.h"
 #include "common/settings.h"
+#include "common/timing.h"
 #include "record/live/live_folder.h"
 #include "report/text/colour.h"
 #include "watcher/attempt.h"
@@ -17,9 +18,6 @@ namespace ranktrace::cli {
 namespace {
 
 namespace fs = std::filesystem;
-
-// A launcher that is ending takes less than this after its last rank.
-constexpr int64_t kLauncherExitTime = 5 * common::kSecond;
 
 }  // namespace
 
@@ -48,22 +46,22 @@ void RunFolder::collect() {
 void RunFolder::print_older_verdicts() {
   collect();
   for (auto& [name, verdict] : verdicts_) {
-    if (verdict.is_printed || common::now() - verdict.time < kLauncherExitTime) continue;
+    if (verdict.is_printed || common::now() - verdict.time < timing::kLauncherExit) continue;
     common::write_on_new_line(STDERR_FILENO, report::coloured_for(STDERR_FILENO, verdict.text));
     verdict.is_printed = true;
   }
 }
 
 void RunFolder::finish(bool launcher_failed) {
-  const int64_t patience = common::duration_of(common::setting::kReportSeconds) + common::kSecond;
+  const int64_t patience =
+      common::duration_of(common::setting::kReportSeconds) + timing::kWatcherExitMargin;
   common::for_each_name(path_.c_str(), [&](std::string_view name) {
     std::error_code error;
     const std::string folder = fs::read_symlink(fs::path(path_) / name, error);
     if (error) return;
     const auto has_ended = [&] { return !record::has_watcher(folder); };
-    if (!common::wait_until(patience, has_ended) &&
-        fs::exists(record::lingering_mark(folder).view(), error))
-      common::wait_until(watcher::Member::kMaxLingerTime, has_ended);
+    if (!common::wait_until(patience, has_ended))
+      common::wait_until(watcher::time_to_linger(folder), has_ended);
     collect();
     const std::string verdict_name = std::string(name).append(watcher::kVerdictSuffix);
     if (verdicts_.contains(verdict_name)) return;

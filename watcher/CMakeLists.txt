@@ -17,10 +17,14 @@ add_library(ranktrace_watcher STATIC
   live/snapshot_request.cpp
   live/xid_listener.cpp
   nodes/answer.cpp
-  nodes/board.cpp
-  nodes/leader.cpp
+  nodes/coordinator/coordinator.cpp
+  nodes/coordinator/leader.cpp
+  nodes/coordinator/wait_alarm.cpp
+  nodes/exchange/exchange.cpp
+  nodes/exchange/folder_exchange.cpp
+  nodes/exchange/round_json.cpp
+  nodes/judgement.cpp
   nodes/member.cpp
-  nodes/wait_alarm.cpp
   root_cause.cpp
   watch.cpp)
 ranktrace_compile_by_folder(ranktrace_watcher)

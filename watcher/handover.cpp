@@ -4,6 +4,7 @@
 
 #include "common/files.h"
 #include "common/settings.h"
+#include "common/timing.h"
 #include "record/live/live_folder.h"
 
 namespace ranktrace::watcher {
@@ -26,6 +27,20 @@ bool hand_to_run(const std::string& attempt_folder, const std::string& text) {
          common::replace_file(fmt::format("{}/{}{}", common::environment(record::kRunVariable),
                                           common::base_name(attempt_folder), kVerdictSuffix),
                               text);
+}
+
+void mark_as_lingering(const std::string& attempt_folder, int world_size) {
+  const common::Path mark = record::lingering_mark(attempt_folder);
+  // A full disk still takes an empty file.
+  if (!common::replace_file(mark, std::to_string(world_size))) common::replace_file(mark, "");
+}
+
+int64_t time_to_linger(const std::string& attempt_folder) {
+  const common::Path mark = record::lingering_mark(attempt_folder);
+  if (access(mark.c_str(), F_OK) != 0) return 0;
+  std::array<char, 9> digits{};  // Any such number fits an int.
+  const auto world_size = common::parse_unsigned(common::read_start(mark.c_str(), digits));
+  return timing::longest_linger(static_cast<int>(world_size.value_or(0))) + timing::kLingerMargin;
 }
 
 }  // namespace ranktrace::watcher

@@ -1,6 +1,7 @@
 // What a watcher leaves in the folder of `ranktrace run`, instead of printing it.
 #pragma once
 
+#include <cstdint>
 #include <string>
 
 namespace ranktrace::watcher {
@@ -14,5 +15,11 @@ bool is_under_run();
 
 // torchrun exits with 1 whatever its ranks' status, so `run` gives the distinct one itself.
 void tell_run_of_hang();
+
+// A watcher whose ranks are gone may stay for the other nodes, and for longer in a large job.
+void mark_as_lingering(const std::string& attempt_folder, int world_size);
+
+// How long such a watcher is to be waited for; 0 for any other.
+int64_t time_to_linger(const std::string& attempt_folder);
 
 }  // namespace ranktrace::watcher

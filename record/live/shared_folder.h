@@ -2,14 +2,14 @@
 // A signal handler may call everything here.
 //
 //   job-TOKEN.GENERATION/    one attempt of the job
-//     node-N.pack            the ends of a node's records, while it runs
+//     node-N.pack            a node's recent operations, while it runs
 //     rank-N.rec             whole records, after trouble and at the end
 //     .meeting/
 //       id                   made up by the first to come
 //       ranks/N              a second process with this rank belongs to the next generation
 //       closed               so does any node that comes after another has ended
 //       nodes/...            one name for each node, with the last round that it has answered
-//       call                 the leader's latest word
+//       round                the leader's latest word, in JSON
 //       alarm-..., term-N    a request for a round; the claim of a leader
 #pragma once
 

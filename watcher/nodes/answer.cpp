@@ -30,7 +30,7 @@ bool has_saved_itself(const Answer& answer, const Record& rank) {
 
 }  // namespace
 
-bool give_ends_of_records(const Answer& answer, const analysis::Job& node) {
+bool publish_recent_operations(const Answer& answer, const analysis::Job& node) {
   const uint32_t history = answer.round == record::format::kOpeningRound ? 0 : kShortHistory;
   record::PackWriter pack;
   record::Image image;
@@ -43,7 +43,7 @@ bool give_ends_of_records(const Answer& answer, const analysis::Job& node) {
   return common::replace_file(pack_path(answer), pack.finish());
 }
 
-bool give_whole_records(const Answer& answer, const analysis::Job& node) {
+bool publish_whole_records(const Answer& answer, const analysis::Job& node) {
   bool is_saved = true;
   for (const auto* records : {&node.ranks, &node.workers}) {
     for (const Record& one : *records) {
@@ -52,11 +52,11 @@ bool give_whole_records(const Answer& answer, const analysis::Job& node) {
           record::save_record(Path::of(one.path), answer.job_folder, answer.round) && is_saved;
     }
   }
-  if (is_saved) withdraw_ends_of_records(answer);
+  if (is_saved) withdraw_recent_operations(answer);
   return is_saved;
 }
 
-void withdraw_ends_of_records(const Answer& answer) { unlink(pack_path(answer).c_str()); }
+void withdraw_recent_operations(const Answer& answer) { unlink(pack_path(answer).c_str()); }
 
 bool spans_nodes(const analysis::Job& job) {
   return std::any_of(job.ranks.begin(), job.ranks.end(),

@@ -12,12 +12,12 @@ struct Answer {
 };
 
 // One small file, with each rank's last operations.
-bool give_ends_of_records(const Answer& answer, const analysis::Job& node);
+bool publish_recent_operations(const Answer& answer, const analysis::Job& node);
 
 // One file for each record.
-bool give_whole_records(const Answer& answer, const analysis::Job& node);
+bool publish_whole_records(const Answer& answer, const analysis::Job& node);
 
-void withdraw_ends_of_records(const Answer& answer);
+void withdraw_recent_operations(const Answer& answer);
 
 // Whether the job was put together from such answers.
 bool spans_nodes(const analysis::Job& job);

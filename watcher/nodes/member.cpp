@@ -5,84 +5,71 @@
 #include "analysis/knowledge/evidence.h"
 #include "analysis/load/load.h"
 #include "analysis/rules/rules.h"
+#include "common/settings.h"
+#include "common/timing.h"
+#include "watcher/handover.h"
 #include "watcher/live/live_evidence.h"
 #include "watcher/live/snapshot_request.h"
+#include "watcher/nodes/exchange/folder_exchange.h"
+#include "watcher/nodes/judgement.h"
 
 namespace ranktrace::watcher {
-namespace {
 
-using analysis::Job;
-using common::kMillisecond;
-using common::kSecond;
-
-// A leader whose own ranks have ended waits so long for the other nodes to end too.
-constexpr int64_t kCourtesyTime = 3 * kSecond;
-
-}  // namespace
+namespace event = nodes::event;
+namespace task = nodes::task;
 
 Member::Member(std::string job_folder, std::string live_folder, LiveRanks& ranks,
                analysis::Symbolizer& symbolizer, Fleet& fleet)
-    : board_(std::move(job_folder)),
+    : job_folder_(std::move(job_folder)),
       live_folder_(std::move(live_folder)),
       ranks_(ranks),
       symbolizer_(symbolizer),
       fleet_(fleet),
-      name_(ranks.identity()->rank),
-      world_size_(ranks.identity()->world_size) {
-  post(0, false);
+      setup_{ranks.identity()->rank, ranks.identity()->world_size, common::aborts_on_hang()},
+      exchange_(
+          std::make_unique<nodes::FolderExchange>(job_folder_, setup_.node, setup_.world_size)),
+      coordinator_(setup_, common::now()) {}
+
+void Member::tell(nodes::Event event) {
+  results_.push_back(std::move(event));
+  while (!results_.empty()) {
+    const std::vector<nodes::Event> events = std::exchange(results_, {});
+    for (const nodes::Action& action : coordinator_.step(common::now(), events)) {
+      if (const auto* work = std::get_if<nodes::Task>(&action)) {
+        std::visit([this](const auto& each) { perform(each); }, *work);
+      } else if (auto result = nodes::perform(*exchange_, std::get<nodes::Request>(action))) {
+        results_.push_back(std::move(*result));
+      }
+    }
+  }
+}
+
+// ---- What happens on this node
+
+void Member::tick() {
+  event::Tick tick{.are_all_here = std::ssize(ranks_.by_number()) == ranks_.identity()->local_size,
+                   .are_all_dead = ranks_.all_dead(),
+                   .has_ranks_elsewhere = ranks_.is_part_of_meeting(),
+                   .newest_quiet = ranks_.newest_quiet(timing::kQuietRank)};
+  for (const auto& [number, rank] : ranks_.by_number()) tick.ranks.push_back(number);
+  tell(std::move(tick));
 }
 
 bool Member::look_for_company() {
-  has_company_ = has_company_ || board_.has_other_node(name_);
-  return has_company_;
+  if (!has_company()) tell(event::CompanySought{exchange_->has_other_node()});
+  return has_company();
 }
 
 std::string Member::step() {
-  if (ranks_.all_dead()) close_board();
-  if (!ranks_.is_part_of_meeting()) {
-    if (std::exchange(ranks_introduced_, 0) != 0) withdraw_ends_of_records(answer_to(0));
-    return {};
-  }
-  introduce();
-  // Its log is the one that users read, and under mpirun often the only one.
-  if (!has_claimed_lead_ && ranks_.by_number().contains(0)) {
-    try_to_lead();
-    has_claimed_lead_ = leader_ != nullptr;
-  }
-  std::string text = lead(true);
-  listen();
-  const auto printer = ranks_.by_number().find(call_.printer);
+  tick();
+  const auto printer = ranks_.by_number().find(coordinator_.round().printer);
   if (printer != ranks_.by_number().end() && !printer->second.is_waiting())
-    text += std::exchange(verdict_to_print_, {});
-  return text;
+    text_to_print_ += std::exchange(verdict_for_rank_, {});
+  return std::exchange(text_to_print_, {});
 }
 
-// So that the node can be named if it is lost before its first answer.
-void Member::introduce() {
-  const size_t count = ranks_.by_number().size();
-  if (std::exchange(ranks_seen_, count) != count) last_arrival_ = common::now();
-  const bool is_complete = std::cmp_equal(count, ranks_.identity()->local_size);
-  if (count == ranks_introduced_ || (!is_complete && common::now() - last_arrival_ < kSecond))
-    return;
-  ranks_introduced_ = count;
-  give_ends_of_records(answer_to(call_.round), analysis::load_job({&live_folder_, 1}));
-}
-
-void Member::consider(const Job& node, const analysis::Finding& finding) {
-  size_t troubles = 0;
-  for (const analysis::Record& rank : node.ranks) {
-    if (analysis::ended_badly(rank)) troubles += rank.observed.death_time == 0 ? 1 : 2;
-  }
-  const std::pair suspects(finding.kind, finding.culprits);
-  const bool is_new =
-      std::exchange(suspects_, suspects) != suspects && finding.kind != analysis::Kind::healthy;
-  if (troubles > std::exchange(troubles_, troubles)) {
-    raise(Alarm::failure);
-  } else if (wait_alarm_.is_due(analysis::find_waits(node), limits_for(node).stall_time,
-                                common::now()) ||
-             is_new) {
-    raise(Alarm::wait);
-  }
+void Member::consider(const analysis::Job& node, const analysis::Finding& finding) {
+  tell(event::Reviewed{nodes::summarize_node(node, finding)});
 }
 
 bool Member::holds(const std::vector<int>& ranks, int64_t limit) {
@@ -94,133 +81,113 @@ bool Member::holds(const std::vector<int>& ranks, int64_t limit) {
     is_new = rank.note_wait() || is_new;
     first = std::min(first, rank.waiting_since);
   }
-  if (is_new) {
-    raise(Alarm::failure);
-    round_at_hold_ = call_.round;
-  }
-  const bool is_judged = call_.judged_round > round_at_hold_ || !call_.verdict.empty();
-  return !is_judged && common::now() - first < limit;
+  if (is_new) tell(event::RankHeld{});
+  return !coordinator_.may_release_ranks() && common::now() - first < limit;
 }
 
 std::string Member::take_verdict_for(int rank) {
-  return rank == call_.printer ? std::exchange(verdict_to_print_, {}) : "";
+  return rank == coordinator_.round().printer ? std::exchange(verdict_for_rank_, {}) : "";
 }
 
-void Member::raise(Alarm alarm) {
-  if (!look_for_company()) return;
-  // Only a round that is called after this can be the reply.
-  follow(leader_ ? leader_->call() : board_.read_call());
-  board_.raise(alarm);
-  round_at_alarm_ = call_.round;
-  last_activity_ = common::now();
-  if (unanswered_since_ == 0) unanswered_since_ = last_activity_;
-}
-
-int64_t Member::listening_interval() const {
-  const int64_t since = common::now() - last_activity_;
-  if (since < 3 * kSecond || unanswered_since_ != 0) return 200 * kMillisecond;
-  const int64_t quiet = ranks_.newest_quiet(kSecond);
-  if (quiet != 0 && quiet < 10 * kSecond) return kSecond;
-  return quiet != 0 || since < 60 * kSecond ? 2 * kSecond : 10 * kSecond;
-}
-
-// A leader does not look for alarms while it reads the last round, which takes longer in a large
-// job.
-bool Member::is_round_overdue() const {
-  return common::now() - unanswered_since_ > 4 * kSecond + world_size_ * kMillisecond;
-}
-
-void Member::listen() {
-  if (leader_) return follow(leader_->call());
-  if (common::now() - last_listen_ < listening_interval()) return;
-  last_listen_ = common::now();
-  follow(board_.read_call());
-  if (unanswered_since_ != 0 && (call_.is_vacant || call_.term == 0 || is_round_overdue()))
-    try_to_lead();
-}
-
-void Member::follow(const Call& call) {
-  if (call.round < call_.round || call.term < call_.term) return;  // It could not be read.
-  if (call.verdict != call_.verdict && ranks_.by_number().contains(call.printer))
-    verdict_to_print_ = call.verdict;
-  const bool is_new = call.round > call_.round;
-  if (is_new || call.judged_round != call_.judged_round) last_activity_ = common::now();
-  call_ = call;
-  if (!leader_ && call_.judged_round != 0) fleet_.follow_leader(job_folder());
-  if (!is_new) return;
-  has_company_ = true;
-  if (call_.round > round_at_alarm_) unanswered_since_ = 0;
-  if (!post_->has_ended) answer();
-}
-
-void Member::answer() {
-  Job node = analysis::load_job({&live_folder_, 1});
-  if (node.ranks.empty()) return;
-  bool has_changed = take_due_snapshots(node, true);
-  if (const analysis::Record* stuck = node.find(call_.insists_on))
-    has_changed = request_snapshots({&stuck, 1}, true) || has_changed;
-  if (has_changed) node = analysis::load_job({&live_folder_, 1});
-  wait_alarm_.note_answer(analysis::find_waits(node));
-  const auto give = call_.wants_whole_records ? give_whole_records : give_ends_of_records;
-  if (give(answer_to(call_.round), node)) post(call_.round, false);
-}
-
-void Member::try_to_lead() {
-  const uint32_t term = board_.read_news().term + 1;
-  // A term that is claimed, and not yet in the call, belongs to a leader that is just starting.
-  if (term > call_.term + 1 && unanswered_since_ != 0 && !is_round_overdue()) return;
-  if (unanswered_since_ != 0) unanswered_since_ = common::now();
-  if (!board_.claim_term(term)) return;
-  follow(board_.read_call());
-  Call call = call_;
-  call.term = term;
-  leader_ = std::make_unique<Leader>(board_, std::move(call), symbolizer_, fleet_);
-  if (unanswered_since_ != 0) board_.raise(Alarm::wait);
-}
-
-std::string Member::lead(bool may_print) {
-  if (!leader_) return {};
-  std::string text = leader_->step(may_print);
-  if (leader_->is_deposed()) leader_.reset();
-  return text;
-}
-
-void Member::post(uint32_t round, bool has_ended) {
-  const NodePost node{name_, round, has_ended};
-  board_.post(node, std::exchange(post_, node));
-}
-
-void Member::close_board() {
-  if (!std::exchange(has_closed_, true)) board_.close();
-}
-
-std::string Member::conclude(const Job& node, bool repeat) {
-  common::replace_file(record::lingering_mark(live_folder_), "");
-  close_board();
-  has_saved_ = give_whole_records(answer_to(call_.round + 1), node);
-  post(call_.round, has_saved_);
-  if (!has_saved_) return std::exchange(verdict_to_print_, {});
-  raise(analysis::has_failed_rank(node) ? Alarm::failure : Alarm::wait);
-
-  const int64_t start = common::now();
-  const bool wants_verdict = fleet_.is_on() && analysis::has_failed_rank(node);
-  const auto is_done = [&] {
-    if (unanswered_since_ != 0) return false;
-    const bool is_late = common::now() - start > kCourtesyTime;
-    if (!leader_) return !wants_verdict || call_.judged_round > round_at_alarm_ || is_late;
-    return leader_->is_settled() && (leader_->has_job_ended() || is_late);
-  };
-  while (!is_done() && common::now() - start < kMaxLingerTime - kCourtesyTime) {
-    std::this_thread::sleep_for(std::chrono::milliseconds(20));
-    lead(false);
-    listen();
+std::string Member::conclude(const analysis::Job& node, bool repeat) {
+  mark_as_lingering(live_folder_, setup_.world_size);
+  ended_node_ = &node;
+  repeats_verdict_ = repeat;
+  const bool has_failure = analysis::has_failed_rank(node);
+  tell(event::RanksEnded{has_failure, has_failure && fleet_.is_on()});
+  while (!coordinator_.has_left()) {
+    std::this_thread::sleep_for(std::chrono::nanoseconds(timing::kLingerTick));
+    tick();
   }
-  return std::exchange(verdict_to_print_, {}) + (leader_ ? leader_->conclude(repeat) : "");
+  ended_node_ = nullptr;
+  return std::exchange(verdict_for_rank_, {}) + std::exchange(text_to_print_, {});
 }
 
 void Member::leave() {
-  close_board();
-  withdraw_ends_of_records(answer_to(0));
+  exchange_->close();
+  withdraw_recent_operations(answer_to(0));
+}
+
+// ---- Every node's tasks
+
+analysis::Job Member::load_node() const { return analysis::load_job({&live_folder_, 1}); }
+
+void Member::perform(const task::Introduce& introduce) {
+  publish_recent_operations(answer_to(introduce.round), load_node());
+}
+
+void Member::perform(const task::WithdrawIntroduction& /*withdraw*/) {
+  withdraw_recent_operations(answer_to(0));
+}
+
+void Member::perform(const task::Answer& answer) {
+  analysis::Job node = load_node();
+  if (node.ranks.empty()) return;
+  bool has_changed = take_due_snapshots(node, true);
+  if (const analysis::Record* stuck = node.find(answer.rank_to_signal))
+    has_changed = request_snapshots({&stuck, 1}, true) || has_changed;
+  if (has_changed) node = load_node();
+  const auto publish =
+      answer.with_whole_records ? publish_whole_records : publish_recent_operations;
+  results_.emplace_back(event::Answered{answer.round, publish(answer_to(answer.round), node),
+                                        nodes::list_waits(node)});
+}
+
+void Member::perform(const task::SaveRecords& save) {
+  results_.emplace_back(event::Saved{publish_whole_records(answer_to(save.round), *ended_node_)});
+}
+
+void Member::perform(const task::PrintThroughRank& print) { verdict_for_rank_ = print.verdict; }
+
+void Member::perform(const task::FollowLeadersOutcome& /*follow*/) {
+  fleet_.follow_leader(job_folder_);
+}
+
+// ---- A leader's tasks
+
+void Member::perform(const task::StartLeading& start) {
+  const auto already_saved = [](const analysis::Job& job) { return job.folder; };
+  lead_ = std::make_unique<Lead>(Lead{.announcer = {symbolizer_, fleet_, already_saved}});
+  lead_->announcer.note_printed_verdict(start.printed_verdict);
+}
+
+void Member::perform(const task::StopLeading& /*stop*/) { lead_.reset(); }
+
+void Member::perform(const task::Judge& judge) {
+  lead_->finding = {};
+  lead_->job = {};  // Two at once might not fit.
+  lead_->job = analysis::load_job({&job_folder_, 1}, {.round = judge.round});
+  nodes::Judgement judgement;
+  if (!lead_->job.ranks.empty()) {
+    lead_->finding = diagnose_in_depth(lead_->job, limits_for(lead_->job));
+    judgement = nodes::summarize_job(lead_->job, lead_->finding);
+  }
+  // `ranktrace run` prints the verdict after the launcher's log has ended.
+  if (is_under_run()) judgement.last_rank_in_log = nodes::kNoRank;
+  results_.emplace_back(event::Judged{std::move(judgement)});
+}
+
+void Member::perform(const task::TellFleetEarly& /*tell*/) {
+  lead_->announcer.tell_early(lead_->job, lead_->finding);
+}
+
+void Member::perform(const task::WriteVerdict& /*write*/) {
+  Announcer& announcer = lead_->announcer;
+  announcer.note_printed_verdict(
+      announcer.publish(lead_->job, announcer.make_verdict(lead_->job, lead_->finding)));
+  results_.emplace_back(event::VerdictWritten{announcer.printed_verdict()});
+}
+
+void Member::perform(const task::Announce& /*announce*/) {
+  text_to_print_ += lead_->announcer.review(lead_->job, lead_->finding);
+  results_.emplace_back(event::Announced{lead_->announcer.printed_verdict()});
+}
+
+void Member::perform(const task::AnnounceAbort& /*announce*/) { text_to_print_ += render_abort(); }
+
+void Member::perform(const task::Conclude& /*conclude*/) {
+  text_to_print_ += lead_->announcer.conclude(lead_->job, lead_->finding, repeats_verdict_);
+  results_.emplace_back(event::Concluded{lead_->announcer.printed_verdict()});
 }
 
 }  // namespace ranktrace::watcher

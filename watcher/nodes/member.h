@@ -1,11 +1,14 @@
-// A watcher's part in a job whose nodes share a folder: it raises alarms, answers the leader's
-// calls, and leads itself if it has rank 0 or nobody else does.
+// A watcher's part in a job whose nodes share a folder. It tells the coordinator what happens on
+// this node, and does what the coordinator decides.
 #pragma once
 
+#include <memory>
+
+#include "watcher/announcer.h"
 #include "watcher/live/live_ranks.h"
 #include "watcher/nodes/answer.h"
-#include "watcher/nodes/leader.h"
-#include "watcher/nodes/wait_alarm.h"
+#include "watcher/nodes/coordinator/coordinator.h"
+#include "watcher/nodes/exchange/exchange.h"
 
 namespace ranktrace::watcher {
 
@@ -14,10 +17,10 @@ class Member {
   Member(std::string job_folder, std::string live_folder, LiveRanks& ranks,
          analysis::Symbolizer& symbolizer, Fleet& fleet);
 
-  [[nodiscard]] const std::string& job_folder() const { return board_.job_folder(); }
+  [[nodiscard]] const std::string& job_folder() const { return job_folder_; }
 
   // Until another node shows up, the folder may not be shared at all.
-  [[nodiscard]] bool has_company() const { return has_company_; }
+  [[nodiscard]] bool has_company() const { return coordinator_.has_company(); }
   bool look_for_company();
 
   // Returns what is to be printed.
@@ -32,60 +35,64 @@ class Member {
   // The verdict, if the leader has left it to this rank to print.
   std::string take_verdict_for(int rank);
 
-  [[nodiscard]] const std::vector<int>& culprits() const { return call_.culprits; }
-  [[nodiscard]] bool is_told_to_end_job() const { return call_.ends_job; }
+  [[nodiscard]] const std::vector<int>& culprits() const { return coordinator_.round().culprits; }
+  [[nodiscard]] bool is_told_to_end_job() const { return coordinator_.round().ends_job; }
 
-  // Once the ranks are gone: gives their records, and stays until a leader has taken notice.
+  // Once the ranks are gone: publishes their records, and stays until a leader has taken notice.
   std::string conclude(const analysis::Job& node, bool repeat);
 
   // The same for a node that has met no other.
   void leave();
 
-  [[nodiscard]] bool has_saved() const { return has_saved_; }
-  [[nodiscard]] bool has_led() const { return leader_ != nullptr; }
-
-  static constexpr int64_t kMaxLingerTime = 40 * common::kSecond;
+  [[nodiscard]] bool has_saved() const { return coordinator_.has_saved(); }
+  [[nodiscard]] bool has_led() const { return coordinator_.is_leading(); }
 
  private:
-  void introduce();
-  void raise(Alarm alarm);
-  void listen();
-  void follow(const Call& call);
-  void answer();
-  void try_to_lead();
-  std::string lead(bool may_print);
-  void post(uint32_t round, bool has_ended);
-  void close_board();
-  [[nodiscard]] bool is_round_overdue() const;  // Only while an alarm of ours is unanswered.
-  [[nodiscard]] int64_t listening_interval() const;
-  [[nodiscard]] Answer answer_to(uint32_t round) const { return {job_folder(), name_, round}; }
+  // What this node holds while it leads.
+  struct Lead {
+    Announcer announcer;
+    analysis::Job job;
+    analysis::Finding finding;
+  };
 
-  Board board_;
+  // Returns once the coordinator wants nothing more done.
+  void tell(nodes::Event event);
+  void tick();
+
+  void perform(const nodes::task::Introduce& introduce);
+  void perform(const nodes::task::WithdrawIntroduction& withdraw);
+  void perform(const nodes::task::Answer& answer);
+  void perform(const nodes::task::SaveRecords& save);
+  void perform(const nodes::task::PrintThroughRank& print);
+  void perform(const nodes::task::FollowLeadersOutcome& follow);
+  void perform(const nodes::task::StartLeading& start);
+  void perform(const nodes::task::StopLeading& stop);
+  void perform(const nodes::task::Judge& judge);
+  void perform(const nodes::task::TellFleetEarly& tell);
+  void perform(const nodes::task::WriteVerdict& write);
+  void perform(const nodes::task::Announce& announce);
+  void perform(const nodes::task::AnnounceAbort& announce);
+  void perform(const nodes::task::Conclude& conclude);
+
+  [[nodiscard]] analysis::Job load_node() const;
+  [[nodiscard]] Answer answer_to(uint32_t round) const { return {job_folder_, setup_.node, round}; }
+
+  std::string job_folder_;
   std::string live_folder_;
   LiveRanks& ranks_;
   analysis::Symbolizer& symbolizer_;
   Fleet& fleet_;
-  int name_;
-  int world_size_;
-  std::unique_ptr<Leader> leader_;
-  WaitAlarm wait_alarm_{common::now()};
-  Call call_;
-  std::optional<NodePost> post_;
-  std::string verdict_to_print_;
-  std::pair<analysis::Kind, std::vector<int>> suspects_;
-  size_t troubles_ = 0;
-  size_t ranks_seen_ = 0;
-  size_t ranks_introduced_ = 0;
-  int64_t last_arrival_ = 0;
-  int64_t last_listen_ = 0;
-  int64_t last_activity_ = 0;     // A call, or an alarm of ours.
-  int64_t unanswered_since_ = 0;  // Of our alarm; 0 if a round has followed it.
-  uint32_t round_at_alarm_ = 0;
-  uint32_t round_at_hold_ = 0;
-  bool has_company_ = false;
-  bool has_claimed_lead_ = false;
-  bool has_closed_ = false;
-  bool has_saved_ = false;
+  nodes::Coordinator::Setup setup_;
+  std::unique_ptr<nodes::Exchange> exchange_;
+  nodes::Coordinator coordinator_;
+  std::vector<nodes::Event> results_;
+  std::unique_ptr<Lead> lead_;
+  std::string text_to_print_;
+  std::string verdict_for_rank_;
+
+  // The arguments of `conclude`, while it runs.
+  const analysis::Job* ended_node_ = nullptr;
+  bool repeats_verdict_ = false;
 };
 
 }  // namespace ranktrace::watcher

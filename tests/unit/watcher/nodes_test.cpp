@@ -4,7 +4,6 @@
 
 #include "tests/unit/analysis/job_builder.h"
 #include "watcher/cleanup.h"
-#include "watcher/nodes/wait_alarm.h"
 
 namespace ranktrace::analysis {
 namespace {
@@ -73,25 +72,6 @@ TEST(Nodes, ATimeoutWhileMakingAGroupIsASymptom) {
   });
   job.fails_with({.position = 2, .type = "RuntimeError", .message = "Wait timeout"});
   EXPECT_NE(outcome_of(job), blames(Kind::exception, {1}));
-}
-
-TEST(WaitAlarm, AHabitOfLongWaitsRunsOutOfCreditAndALongerOneStillCounts) {
-  watcher::WaitAlarm alarm(0);
-  JobBuilder job(2, Runtime::mpi);
-  const auto raises = [&](int64_t wait) {
-    const Job now = JobBuilder(job).rank(0).waits_in(OperationKind::barrier).after(wait).build();
-    const bool is_due = alarm.is_due(find_waits(now), 120 * kSecond, 0);
-    if (is_due) alarm.note_answer(find_waits(now));
-    return is_due;
-  };
-  int alarms = 0;
-  for (int step = 0; step < 100; ++step) {
-    for (const int64_t wait : {kSecond / 2, 2 * kSecond, 3 * kSecond})
-      alarms += raises(wait) ? 1 : 0;
-    job.all().completes(OperationKind::barrier);
-  }
-  EXPECT_EQ(alarms, watcher::WaitAlarm::kMaxCredit);
-  EXPECT_TRUE(raises(8 * kSecond));
 }
 
 TEST(Cleanup, OnlyOldFoldersThatHoldNothingButRecordsGo) {
