@@ -22,6 +22,7 @@ add_library(ranktrace SHARED
   nccl/description.cpp
   nccl/issued.cpp
   nccl/profiler.cpp
+  nccl/starts.cpp
   operation.cpp
   symbol_lookup.cpp
   torch/adapter_loader.cpp

@@ -80,7 +80,8 @@ Future begin_operation(const Origin& origin, Group* group, const Tag& tag) {
                                             .site = site,
                                             .handling = handling,
                                             .thread = thread,
-                                            .runtime = origin.runtime};
+                                            .runtime = origin.runtime,
+                                            .stream = origin.stream};
   const Future future(session->writer.add_operation(operation, enclosing.number()));
 
   // Either may hang the job without any error, so the watcher starts to look.
@@ -107,11 +108,13 @@ void withdraw(Future future, Group* group) {
   operation->sequence = 0;
 }
 
-void fail_posted_operations(const Group* group) {
+void fail_pending_work(const Group* group) {
   const plugin::Session* session = plugin::current_session();
   if (session == nullptr || group == nullptr) return;
   for (record::format::Operation& operation : session->writer.operations()) {
-    if (operation.group == group->id && shared(operation.state).load() == record::State::posted) {
+    if (operation.group != group->id) continue;
+    const bool is_non_blocking = (operation.tag.flags & record::format::kNonBlocking) != 0;
+    if (is_non_blocking || shared(operation.state).load() == record::State::posted) {
       Future(shared(operation.number).load()).finish(false);
     }
   }

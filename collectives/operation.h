@@ -16,6 +16,7 @@ struct Origin {
   const char* name;  // As the user knows it. The address must keep this text.
   plugin::Caller caller;
   std::optional<plugin::Ref> site;  // If it is known already, and this thread may not have it.
+  uint32_t stream = 0;
 };
 
 // `group` is null if it is unknown. Once the site is known: no lock, allocation or system call.
@@ -24,7 +25,8 @@ Future begin_operation(const Origin& origin, Group* group, const Tag& tag);
 // For an operation that its runtime dropped: the next one gets its sequence number.
 void withdraw(Future future, Group* group);
 
-void fail_posted_operations(const Group* group);
+// Also that of a non-blocking call which has not returned yet.
+void fail_pending_work(const Group* group);
 
 // `flags` are GroupFlags.
 void mark_group(Group* group, uint8_t flags);

@@ -6,9 +6,11 @@
 #include "common/clock.h"
 #include "common/files.h"
 #include "common/gpu_errors.h"
+#include "common/hash.h"
 #include "common/spin_lock.h"
 #include "cuda/devices.h"
 #include "cuda/failures.h"
+#include "cuda/launches.h"
 #include "cuda/modes.h"
 #include "plugin/monitor.h"
 
@@ -18,16 +20,8 @@ namespace {
 using record::State;
 using Hold = common::SpinLock::Hold;
 
-// As many as the record's ring has operations.
-constexpr size_t kCapacity = 4096;
-
-// A reset destroys a context's events and keeps its handle, but changes its id.
-struct Owner {
-  Context handle;
-  unsigned long long id;
-
-  bool operator==(const Owner&) const = default;
-};
+// A start and an end for each operation in the record's ring.
+constexpr size_t kCapacity = size_t{2} * record::Capacity{}.operations;
 
 std::optional<Owner> owner_of(Context context) {
   Owner owner{context, 0};
@@ -41,7 +35,7 @@ struct Pending {
   uint64_t operation;
   Advance advance;
   Owner context;
-  Stream stream;
+  uint64_t stream;  // Its key.
   Event event;
 };
 
@@ -124,13 +118,9 @@ class Round {
   }
 
  private:
-  using StreamKey = std::pair<Context, Stream>;
+  using StreamKey = std::pair<Context, uint64_t>;
 
-  // Each thread has a stream of its own behind one handle, so that handle orders nothing.
-  static StreamKey key_of(const Pending& work) {
-    const bool is_per_thread = reinterpret_cast<uintptr_t>(work.stream) == kPerThreadStream;
-    return {work.context.handle, is_per_thread ? work.event : work.stream};
-  }
+  static StreamKey key_of(const Pending& work) { return {work.context.handle, work.stream}; }
 
   // False if the context has been reset. One that has faulted gives an error, and is still there.
   bool enter(Owner context) {
@@ -212,34 +202,44 @@ bool enqueue(const Pending& carrier, std::span<const uint64_t> operations) {
   return true;
 }
 
-State start_following(Stream stream, std::span<const uint64_t> operations, Advance advance) {
-  Context context = nullptr;
-  if (!modes().events || current_context() == nullptr ||
-      driver()->stream_context(stream, &context) != kSuccess || !plugin::give_monitor(poll)) {
-    return State::untracked;
-  }
-  const auto owner = owner_of(context);
-  Event event = owner ? take_event(*owner) : nullptr;
-  if (event == nullptr || driver()->record_event(event, stream) != kSuccess)
-    return State::untracked;
-  if (!enqueue({operations.back(), advance, *owner, stream, event}, operations)) {
-    give_back(*owner, event);
-    return State::untracked;
-  }
-  plugin::keep_monitor_awake();
-  return State::posted;
-}
-
 }  // namespace
 
-void follow(Stream stream, std::span<const uint64_t> operations, Advance advance,
-            bool may_be_captured) {
-  if (operations.empty()) return;
+Track::Track(Stream stream, bool may_be_captured) : stream_(stream) {
   const common::KeepErrno keep;
-  const State state = may_be_captured && is_capturing(stream)
-                          ? State::captured
-                          : start_following(stream, operations, advance);
-  for (const uint64_t operation : operations) advance(operation, state);
+  is_captured_ = may_be_captured && is_capturing(stream);
+  Context context = nullptr;
+  if (!is_captured_ && modes().events && current_context() != nullptr &&
+      driver()->stream_context(stream, &context) == kSuccess && plugin::give_monitor(poll)) {
+    owner_ = owner_of(context).value_or(Owner{});
+  }
+}
+
+void Track::follow(std::span<const uint64_t> operations, Advance advance) const {
+  const common::KeepErrno keep;
+  if (owner_.handle != nullptr && post(operations, advance)) return;
+  for (const uint64_t operation : operations) {
+    advance(operation, is_captured_ ? State::captured : State::untracked);
+  }
+}
+
+bool Track::post(std::span<const uint64_t> operations, Advance advance) const {
+  Event event = take_event(owner_);
+  if (event == nullptr || driver()->record_event(event, stream_) != kSuccess) return false;
+  // Before the monitor thread can say anything later about them.
+  for (const uint64_t operation : operations) advance(operation, State::posted);
+  if (!enqueue({operations.back(), advance, owner_, stream_key(stream_, false), event},
+               operations)) {
+    give_back(owner_, event);
+    return false;
+  }
+  plugin::keep_monitor_awake();
+  return true;
+}
+
+uint32_t stream_id(Stream stream, Context context) {
+  const bool is_default = reinterpret_cast<uintptr_t>(stream) <= kPerThreadStream;
+  const uint64_t hash = common::mix(stream_key(stream, false), is_default ? context : nullptr);
+  return static_cast<uint32_t>(hash >> 32) | 1U;
 }
 
 bool is_capturing(Stream stream) {

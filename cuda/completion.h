@@ -11,10 +11,34 @@ namespace ranktrace::cuda {
 // Gets an operation's number and its new state, on any thread.
 using Advance = void (*)(uint64_t operation, record::State state);
 
-// For operations that are on the stream by now. Each becomes completed, failed, captured or
-// untracked, at once or later. A caller that has just ruled out a capture saves a driver call.
-void follow(Stream stream, std::span<const uint64_t> operations, Advance advance,
-            bool may_be_captured = true);
+// A reset destroys a context's events and keeps its handle, but changes its id.
+struct Owner {
+  Context handle;
+  unsigned long long id;
+
+  bool operator==(const Owner&) const = default;
+};
+
+// What the driver says about a stream. It holds for the length of one call of the job.
+class Track {
+ public:
+  // A caller that has just ruled out a capture saves a driver call.
+  explicit Track(Stream stream, bool may_be_captured = true);
+
+  // Puts one event on the stream for these operations, which must be at least one. Each becomes
+  // captured or untracked at once, or else posted and later completed, failed or untracked.
+  void follow(std::span<const uint64_t> operations, Advance advance) const;
+
+ private:
+  [[nodiscard]] bool post(std::span<const uint64_t> operations, Advance advance) const;
+
+  Stream stream_;
+  Owner owner_{};  // Null if the stream cannot be followed.
+  bool is_captured_ = false;
+};
+
+// Not 0, and equal for one stream. `context` is that which a default stream's handle stands for.
+uint32_t stream_id(Stream stream, Context context);
 
 // Whether work given to the stream goes into a graph.
 bool is_capturing(Stream stream);

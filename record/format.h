@@ -205,8 +205,9 @@ struct Header {
   uint32_t missing_storage_count;
   uint32_t arena_used;
   Meeting meeting;
-  Ref asked_about;  // An Error that the job has caught, while it waits for its report.
-  std::array<uint32_t, 11> reserved;
+  Ref asked_about;       // An Error that the job has caught, while it waits for its report.
+  uint32_t has_streams;  // Else an operation ends before its `stream`.
+  std::array<uint32_t, 10> reserved;
   uint64_t operation_count;
   Gpu gpu;
   Watch watch;
@@ -274,7 +275,11 @@ struct Operation {
   uint32_t parent_distance;  // How many operations back the enclosing one is; 0 if none.
   State state;
   Runtime runtime;
-  uint16_t reserved;
+  Start start_on_gpu;
+  uint8_t reserved;
+  uint32_t stream;         // Equal for the operations of one GPU stream; 0 if none.
+  uint32_t graph;          // Equal for the operations of one capture; 0 if none, or unknown.
+  int64_t gpu_start_time;  // When `start_on_gpu` became `seen`.
 };
 
 enum GroupFlag : uint8_t {
@@ -444,7 +449,7 @@ struct MachineState {
   uint32_t module_count;
 };
 
-static_assert(sizeof(Header) == 3840 && sizeof(Operation) == 128 && sizeof(Group) == 64);
+static_assert(sizeof(Header) == 3840 && sizeof(Operation) == 144 && sizeof(Group) == 64);
 static_assert(sizeof(ThrowSite) == 40 && sizeof(Error) == 72 && sizeof(PythonFrame) == 32);
 static_assert(sizeof(Launch) == 40 && sizeof(Header) <= kHeaderSize);
 

@@ -13,15 +13,14 @@
 namespace ranktrace::record {
 namespace {
 
-constexpr size_t kSlotSize = sizeof(format::Operation);
-
 bool is_sound(const format::Layout& layout) {
   uint64_t end = format::kHeaderSize;
   for (const auto& section : {layout.operations, layout.groups, layout.throws, layout.arena}) {
     if (section.offset != end) return false;
     end += section.size;
   }
-  return end <= format::kMaxFileSize && layout.operations.size >= kSlotSize;
+  return end <= format::kMaxFileSize &&
+         layout.operations.size >= sizeof(format::Operation::number) * 16;
 }
 
 char* map_memory(size_t size) {
@@ -31,7 +30,7 @@ char* map_memory(size_t size) {
 
 bool is_under_way(std::string_view slot) {
   format::Operation operation{};
-  std::memcpy(&operation, slot.data(), sizeof operation);
+  std::memcpy(&operation, slot.data(), slot.size());
   return operation.number != 0 && operation.state < State::completed;
 }
 
@@ -70,7 +69,7 @@ LoadResult Image::load_from(Read read, size_t size, uint32_t history) {
   if (header_bytes < sizeof header_) return LoadResult::truncated;
   if (header_.version > format::kVersion) return LoadResult::newer;
   const format::Layout layout = header_.layout;
-  if (header_.version == 0 || !is_sound(layout)) return LoadResult::damaged;
+  if (header_.version == 0 || !is_sound(layout) || ring_size() == 0) return LoadResult::damaged;
   if (size < layout.arena.offset) return LoadResult::truncated;
   const size_t full_size = layout.arena.offset + layout.arena.size;
   if (!reserve(std::min(size, full_size))) return LoadResult::unreadable;
@@ -101,8 +100,8 @@ LoadResult Image::load_from(Read read, size_t size, uint32_t history) {
   choose_history(history, [&](uint64_t start, uint64_t end) {
     while (!is_live && !is_whole && start < end) {
       const uint64_t run = std::min(end - start, ring_size() - start % ring_size());
-      const size_t offset = layout.operations.offset + start % ring_size() * kSlotSize;
-      is_complete = is_complete && copy(offset, offset + run * kSlotSize);
+      const size_t offset = layout.operations.offset + start % ring_size() * slot_size();
+      is_complete = is_complete && copy(offset, offset + run * slot_size());
       start += run;
     }
   });
@@ -141,10 +140,10 @@ std::string_view Image::seal() {
   char* compact = map_memory(size);
   if (compact == nullptr) return {};
   for (uint64_t before = history_start_; before < header_.operation_count; ++before)
-    std::memcpy(compact + format::kHeaderSize + before % kept * kSlotSize, slot(before).data(),
-                kSlotSize);
+    std::memcpy(compact + format::kHeaderSize + before % kept * slot_size(), slot(before).data(),
+                slot_size());
 
-  const format::Section operations{format::kHeaderSize, static_cast<uint32_t>(kept * kSlotSize)};
+  const format::Section operations{format::kHeaderSize, static_cast<uint32_t>(kept * slot_size())};
   uint32_t end = operations.offset + operations.size;
   const auto append = [&](std::string_view part) {
     std::copy(part.begin(), part.end(), compact + end);
@@ -173,7 +172,8 @@ std::string_view Image::section(format::Section section) const {
 }
 
 std::string_view Image::slot(uint64_t before) const {
-  return {bytes_ + header_.layout.operations.offset + before % ring_size() * kSlotSize, kSlotSize};
+  return {bytes_ + header_.layout.operations.offset + before % ring_size() * slot_size(),
+          slot_size()};
 }
 
 bool Image::reserve(size_t size) {
@@ -188,7 +188,7 @@ bool Image::reserve(size_t size) {
   return true;
 }
 
-uint64_t Image::ring_size() const { return header_.layout.operations.size / kSlotSize; }
+uint64_t Image::ring_size() const { return header_.layout.operations.size / slot_size(); }
 
 uint64_t Image::ring_start() const {
   return header_.operation_count - std::min(header_.operation_count, ring_size());

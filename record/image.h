@@ -57,6 +57,11 @@ class Image {
   // The slot of the operation that has `before` others before it.
   [[nodiscard]] std::string_view slot(uint64_t before) const;
 
+  [[nodiscard]] size_t slot_size() const {
+    return header_.has_streams != 0 ? sizeof(format::Operation)
+                                    : offsetof(format::Operation, stream);
+  }
+
  private:
   template <typename Read>
   LoadResult load_from(Read read, size_t size, uint32_t history);

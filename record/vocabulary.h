@@ -63,6 +63,9 @@ enum class State : uint8_t {
   captured,   // Into a CUDA graph. It runs at each replay.
 };
 
+// Whether a GPU has got to an operation that its host has enqueued.
+enum class Start : uint8_t { unknown, not_yet, seen };
+
 enum class Storage : uint8_t {
   unused,  // This side means nothing on this rank, or the operation has no such side.
   present,
@@ -143,6 +146,7 @@ inline constexpr auto kOperationNames = std::to_array<std::string_view>({
     "wait"});
 inline constexpr auto kStateNames = std::to_array<std::string_view>({
     "started", "posted", "awaited", "completed", "failed", "untracked", "captured"});
+inline constexpr auto kStartNames = std::to_array<std::string_view>({"unknown", "not_yet", "seen"});
 inline constexpr auto kStorageNames = std::to_array<std::string_view>({
     "unused", "present", "empty", "in_place", "meta", "sparse", "missing", "unregistered",
     "overrun"});
@@ -165,6 +169,7 @@ constexpr const auto& names_for(Launcher /*type*/) { return kLauncherNames; }
 constexpr const auto& names_for(Runtime /*type*/) { return kRuntimeNames; }
 constexpr const auto& names_for(OperationKind /*type*/) { return kOperationNames; }
 constexpr const auto& names_for(State /*type*/) { return kStateNames; }
+constexpr const auto& names_for(Start /*type*/) { return kStartNames; }
 constexpr const auto& names_for(Storage /*type*/) { return kStorageNames; }
 constexpr const auto& names_for(Element /*type*/) { return kElementNames; }
 constexpr const auto& names_for(Reduction /*type*/) { return kReductionNames; }

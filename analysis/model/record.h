@@ -20,6 +20,7 @@ using record::OperationKind;
 using record::Purpose;
 using record::Role;
 using record::Runtime;
+using record::Start;
 using record::State;
 
 struct Module {
@@ -98,9 +99,6 @@ struct Error {
   [[nodiscard]] bool has(format::CallFlag flag) const { return (call_flags & flag) != 0; }
 };
 
-// Whether a GPU has got to an operation that its host has enqueued.
-enum class Start : uint8_t { unknown, not_yet, seen };
-
 struct Operation {
   uint64_t number = 0;
   uint64_t parent = 0;
@@ -117,7 +115,9 @@ struct Operation {
   std::shared_ptr<const Error> handling;
   uint32_t stream = 0;  // Equal for the operations of one GPU stream. 0: none, or unknown.
   Start start_on_gpu = Start::unknown;
-  bool is_understood = true;  // Else a later release wrote it, and its tag and state mean nothing.
+  bool is_understood = true;   // Else a later release wrote it, and its tag and state mean nothing.
+  int64_t gpu_start_time = 0;  // When the start was seen, which an abort may have brought about.
+  uint32_t graph = 0;          // Equal for the operations of one capture. 0: none, or unknown.
 
   [[nodiscard]] Channel channel() const { return tag.channel(); }
   [[nodiscard]] bool is_open_or_failed() const {

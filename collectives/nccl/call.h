@@ -26,8 +26,10 @@ class Call {
                             : reinterpret_cast<int (*)(Arguments...)>(real_)(arguments...);
   }
 
-  [[nodiscard]] Future begin(Group* group, const Tag& tag) const {
-    return begin_operation(origin_, group, tag);
+  [[nodiscard]] Future begin(Group* group, const Tag& tag, uint32_t stream = 0) const {
+    Origin origin = origin_;
+    origin.stream = stream;
+    return begin_operation(origin, group, tag);
   }
 
   // Notes a failure with NCCL's text for it, or else a success. Returns the result.

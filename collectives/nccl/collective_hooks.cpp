@@ -20,11 +20,12 @@ int traced(const Call& call, const Arguments& arguments, Comm comm, Stream strea
   // torch has checked its own tensors, and a graph's memory need not exist while it is captured.
   const bool asks_driver = cuda::modes().runtime && group != nullptr &&
                            enclosing_operation().number() == 0 && !cuda::is_capturing(stream);
-  const Future future = call.begin(group, describe(arguments, group, asks_driver));
+  const Future future = call.begin(group, describe(arguments, group, asks_driver),
+                                   cuda::stream_id(stream, on.context));
   const Issued issued{future, group, comm, stream, on.context, !asks_driver};
-  before_issue(issued);
+  const std::optional<cuda::Track> track = before_issue(issued);
   const int result = call.checked(call(passed...), Purpose::work);
-  after_issue(issued, result);
+  after_issue(issued, track, result);
   return result;
 }
 
@@ -42,6 +43,11 @@ int end_group(const Call& call, int result, bool is_simulated) {
     end_issued_in_group(result, is_simulated);
   }
   return result;
+}
+
+int launch_group(const Call& call) {
+  if (call.is_traced()) before_group_end();
+  return end_group(call, call(), false);
 }
 
 Arguments one_sided(Kind kind, int peer, const void* send = nullptr, size_t count = 0,
@@ -105,7 +111,7 @@ RANKTRACE_OPERATION(ncclWaitSignal, (int count, SignalWait* waits), (count, wait
     one_sided(Kind::receive, only_peer(count, waits)))
 
 RANKTRACE_NCCL(ncclGroupStart, (), start_group(call))
-RANKTRACE_NCCL(ncclGroupEnd, (), end_group(call, call(), false))
+RANKTRACE_NCCL(ncclGroupEnd, (), launch_group(call))
 RANKTRACE_NCCL(ncclGroupSimulateEnd, (void* estimate), end_group(call, call(estimate), true))
 // clang-format on
 

@@ -4,6 +4,7 @@
 #include "collectives/nccl/description.h"
 #include "collectives/nccl/hook.h"
 #include "collectives/nccl/issued.h"
+#include "collectives/nccl/starts.h"
 #include "common/hash.h"
 #include "cuda/completion.h"
 #include "cuda/devices.h"
@@ -86,7 +87,8 @@ int split(const Call& call, Comm comm, int color, int key, Comm* where, void* co
 void give_up_work(Comm comm) {
   // Aborted kernels end, and their events would then say that all went well.
   cuda::settle();
-  fail_posted_operations(find_communicator(comm).value_or(Communicator{}).group);
+  note_abort();
+  fail_pending_work(find_communicator(comm).value_or(Communicator{}).group);
 }
 
 // The excluded ranks never call, so the parent's counters stay as they are.

@@ -3,8 +3,7 @@
 #include <cstdlib>
 #include <utility>
 
-#include "common/clock.h"
-#include "cuda/completion.h"
+#include "collectives/nccl/starts.h"
 #include "cuda/driver.h"
 #include "cuda/modes.h"
 
@@ -16,7 +15,11 @@ using record::State;
 struct Entry {
   Issued issued;
   bool is_in_open_group;
+  bool has_start_marker = false;
 };
+
+// So many operations share one event.
+using Batch = std::array<uint64_t, 256>;
 
 // A group may hold thousands. The memory goes when the list is empty, so a thread leaves none.
 struct List {
@@ -60,13 +63,6 @@ void advance(uint64_t number, State state) {
   }
 }
 
-void note_start_on_gpu(uint64_t number, State state) {
-  auto* operation = plugin::current_session()->writer.find_operation(number);
-  if (operation == nullptr || state != State::completed) return;
-  record::shared(operation->start_time).store(common::now());
-  record::shared(operation->tag.flags).fetch_or(record::format::kTimedOnGpu);
-}
-
 // A default stream's handle means the communicator's GPU to NCCL, and the thread's to us.
 bool can_follow(const Issued& issued) {
   return reinterpret_cast<uintptr_t>(issued.stream) > cuda::kPerThreadStream ||
@@ -86,7 +82,7 @@ void follow_each(Choose choose) {
     const auto first = std::find_if(list.span().begin(), list.span().end(), choose);
     if (first == list.span().end()) return;
     Stream stream = first->issued.stream;
-    std::array<uint64_t, 256> numbers;
+    Batch numbers;
     size_t count = 0;
     take_each([&](const Entry& entry) {
       if (count == numbers.size() || entry.issued.stream != stream || !choose(entry)) return false;
@@ -97,8 +93,28 @@ void follow_each(Choose choose) {
       }
       return true;
     });
-    cuda::follow(stream, std::span(numbers).first(count), advance);
+    if (count != 0) cuda::Track(stream).follow(std::span(numbers).first(count), advance);
   }
+}
+
+bool needs_start_marker(const Entry& entry) {
+  return entry.is_in_open_group && !entry.has_start_marker;
+}
+
+// For the first entry, and for those after it that are on the same stream.
+void mark_starts_on_one_stream(std::span<Entry> entries) {
+  Stream stream = entries.front().issued.stream;
+  Batch numbers;
+  size_t count = 0;
+  for (Entry& entry : entries) {
+    if (count == numbers.size()) break;
+    if (entry.issued.stream != stream || !needs_start_marker(entry)) continue;
+    entry.has_start_marker = true;
+    if (is_still_posted(entry.issued) && can_follow(entry.issued)) {
+      numbers[count++] = entry.issued.future.number();
+    }
+  }
+  if (count != 0) cuda::Track(stream).follow(std::span(numbers).first(count), note_start);
 }
 
 template <typename Choose>
@@ -107,6 +123,7 @@ void end_each(State state, bool withdraws, Choose choose) {
     if (!choose(entry)) return false;
     if (withdraws) withdraw(entry.issued.future, entry.issued.group);
     entry.issued.future.advance(state);
+    forget_start(entry.issued.future.number());
     return true;
   });
 }
@@ -121,31 +138,35 @@ bool is_in_group() { return group_depth > 0; }
 
 bool leave_group() { return group_depth > 0 && --group_depth == 0; }
 
-void before_issue(const Issued& issued) {
-  if (!cuda::modes().events) return;
-  const plugin::Session* session = plugin::current_session();
-  const auto* operation =
-      session == nullptr ? nullptr : session->writer.find_operation(issued.future.number());
-  const bool is_sampled = operation != nullptr &&
-                          operation->tag.channel() == record::Channel::collective &&
-                          operation->sequence % record::format::kGpuTimingStride == 0;
-  if (!is_sampled || issued.group == nullptr || !can_follow(issued)) return;
+std::optional<cuda::Track> before_issue(const Issued& issued) {
   const uint64_t number = issued.future.number();
-  cuda::follow(issued.stream, {&number, 1}, note_start_on_gpu, issued.may_be_captured);
+  if (number == 0 || is_in_group() || !can_follow(issued)) return std::nullopt;
+  const cuda::Track track(issued.stream, issued.may_be_captured);
+  track.follow({&number, 1}, note_start);
+  return track;
 }
 
-void after_issue(const Issued& issued, int result) {
+void after_issue(const Issued& issued, const std::optional<cuda::Track>& track, int result) {
   const uint64_t number = issued.future.number();
   if (number == 0) return;
   if (!is_accepted(result)) {
     if (common::is_nccl_refusal(result)) withdraw(issued.future, issued.group);
     issued.future.finish(false);
+    forget_start(number);
   } else if (result == kSuccess && !is_in_group()) {
-    if (!can_follow(issued)) return issued.future.advance(State::untracked);
-    cuda::follow(issued.stream, {&number, 1}, advance, issued.may_be_captured);
+    if (!track) return issued.future.advance(State::untracked);
+    track->follow({&number, 1}, advance);
   } else {
     issued.future.advance(State::posted);
     keep({issued, is_in_group()});
+  }
+}
+
+void before_group_end() {
+  if (group_depth != 1 || !cuda::modes().events) return;
+  for (size_t index = 0; index < list.size; ++index) {
+    if (needs_start_marker(list.entries[index]))
+      mark_starts_on_one_stream(list.span().subspan(index));
   }
 }
 

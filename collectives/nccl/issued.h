@@ -4,6 +4,7 @@
 
 #include "collectives/nccl/abi.h"
 #include "collectives/operation.h"
+#include "cuda/completion.h"
 
 namespace ranktrace::collectives::nccl {
 
@@ -22,11 +23,15 @@ bool is_in_group();
 // True if that was the outermost.
 bool leave_group();
 
-// Times some collectives from when their stream gets to them, which shows a straggler.
-void before_issue(const Issued& issued);
+// Marks the place on the stream where the operation will start, unless a group delays its launch.
+// `after_issue` takes the result, so that the driver is asked about the stream once.
+std::optional<cuda::Track> before_issue(const Issued& issued);
 
 // NCCL has returned `result` for the operation's call.
-void after_issue(const Issued& issued, int result);
+void after_issue(const Issued& issued, const std::optional<cuda::Track>& track, int result);
+
+// Marks the start of the group's operations, if this end will launch them.
+void before_group_end();
 
 // For the outermost group. A simulated one launches nothing.
 void end_issued_in_group(int result, bool is_simulated);

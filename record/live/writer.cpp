@@ -64,6 +64,7 @@ bool Writer::create(const char* path, const format::Identity& identity, const Ca
     header_ = reinterpret_cast<format::Header*>(file);
     header_->magic = format::kMagic;
     header_->version = format::kVersion;
+    header_->has_streams = 1;
     header_->layout = layout;
     header_->identity = identity;
     header_->arena_used = sizeof(format::Entry);  // Keeps 0 free to mean "no entry".

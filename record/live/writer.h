@@ -92,11 +92,16 @@ class Writer {
     slot.parent_distance = parent == 0 ? 0 : static_cast<uint32_t>(number - parent);
     slot.state = operation.state;
     slot.runtime = operation.runtime;
+    slot.start_on_gpu = operation.start_on_gpu;
+    slot.stream = operation.stream;
+    slot.graph = operation.graph;
+    slot.gpu_start_time = operation.gpu_start_time;
     shared(slot.number).store(number, std::memory_order_release);
     // The job's next atomic instruction would wait for these stores to reach a cold slot.
     const auto* next = reinterpret_cast<const char*>(&slot_of(number + 1));
-    __builtin_prefetch(next, 1);
-    __builtin_prefetch(next + sizeof slot / 2, 1);
+    __builtin_prefetch(next + 16, 1);
+    __builtin_prefetch(next + 80, 1);
+    __builtin_prefetch(next + sizeof slot - 1, 1);
     return number;
   }
 

@@ -31,8 +31,9 @@ bool is_sound(const format::Operation& raw) {
     return is_known(buffer.element) && is_known(buffer.storage);
   };
   return is_known(raw.tag.kind) && is_known(raw.tag.reduction) && is_known(raw.state) &&
-         is_known(raw.runtime) && sound(raw.tag.send) && sound(raw.tag.receive) &&
-         raw.parent_distance < raw.number && raw.start_time >= 0 && raw.end_time >= 0;
+         is_known(raw.start_on_gpu) && is_known(raw.runtime) && sound(raw.tag.send) &&
+         sound(raw.tag.receive) && raw.parent_distance < raw.number && raw.start_time >= 0 &&
+         raw.end_time >= 0;
 }
 
 std::vector<Operation> read_operations(const record::Image& image, Arena& arena) {
@@ -40,15 +41,16 @@ std::vector<Operation> read_operations(const record::Image& image, Arena& arena)
   std::vector<Operation> operations;
   operations.reserve(count - image.history_start());
   for (uint64_t before = image.history_start(); before < count; ++before) {
-    std::string_view slot = image.slot(before);
-    const auto raw = take<format::Operation>(slot);
+    format::Operation raw{};
+    image.slot(before).copy(reinterpret_cast<char*>(&raw), sizeof raw);
     require(raw.number <= before + 1, "operation number");
     if (raw.number != before + 1) continue;  // Claimed, but the rank had not yet filled it.
     require(is_sound(raw), "operation");
     const uint64_t parent = raw.parent_distance == 0 ? 0 : raw.number - raw.parent_distance;
     operations.push_back({raw.number, parent, raw.group, raw.sequence, raw.start_time, raw.end_time,
                           raw.tag, raw.thread, raw.state, raw.runtime, arena.text(raw.name),
-                          arena.stack(raw.site), arena.error(raw.handling)});
+                          arena.stack(raw.site), arena.error(raw.handling), raw.stream,
+                          raw.start_on_gpu, true, raw.gpu_start_time, raw.graph});
   }
   return operations;
 }
@@ -119,7 +121,7 @@ Record decode(const record::Image& image, StackPool& pool) {
   record.samples_wanted = header.watch.samples_wanted;
   record.stopped_time = header.watch.stopped_time;
   record.stall_time = header.watch.stall_time;
-  record.stored_operations = header.layout.operations.size / sizeof(format::Operation);
+  record.stored_operations = header.layout.operations.size / image.slot_size();
   record.host = text_in(header.identity.host);
   record.save_folder = arena.text(header.facts[format::kSaveFolder]);
   record.error_file = arena.text(header.facts[format::kErrorFile]);
