@@ -1,9 +1,19 @@
 add_library(ranktrace_analysis STATIC
   graph/alignment.cpp
-  graph/standing.cpp
+  graph/build.cpp
+  graph/chains.cpp
+  graph/cycles.cpp
+  graph/host_links.cpp
+  graph/rank_links.cpp
+  graph/rank_work.cpp
+  graph/stream_links.cpp
+  graph/wait_graph.cpp
   graph/waits.cpp
+  knowledge/errors.cpp
   knowledge/evidence.cpp
   knowledge/gpu_evidence.cpp
+  knowledge/symptoms.cpp
+  knowledge/unrecorded_calls.cpp
   load/attempts.cpp
   load/file_kinds.cpp
   load/flight/calls.cpp
@@ -14,30 +24,33 @@ add_library(ranktrace_analysis STATIC
   load/flight/join.cpp
   load/flight/json.cpp
   load/flight/pickle.cpp
+  load/flight/reconcile.cpp
   load/load.cpp
   load/nccl_groups.cpp
   load/record_files.cpp
   load/records/gpu_reader.cpp
   load/records/reader.cpp
+  model/gap.cpp
   model/job.cpp
+  model/operations.cpp
   model/record.cpp
-  rules/agreement.cpp
-  rules/deadlock.cpp
   rules/diagnose.cpp
-  rules/divergence.cpp
-  rules/dumps.cpp
-  rules/failure.cpp
-  rules/gpu_fault.cpp
-  rules/killed.cpp
-  rules/left_early.cpp
-  rules/lost_node.cpp
-  rules/message_mismatch.cpp
-  rules/mismatch.cpp
-  rules/missing_storage.cpp
+  rules/ends/failure.cpp
+  rules/ends/gpu_fault.cpp
+  rules/ends/killed.cpp
+  rules/ends/left_early.cpp
+  rules/ends/missing_storage.cpp
+  rules/ends/unwinding.cpp
+  rules/mismatches/agreement.cpp
+  rules/mismatches/divergence.cpp
+  rules/mismatches/message_mismatch.cpp
+  rules/mismatches/mismatch.cpp
+  rules/mismatches/skipped_group.cpp
   rules/straggler.cpp
-  rules/stuck.cpp
   rules/unexplained.cpp
-  rules/unwinding.cpp
+  rules/waits/deadlock.cpp
+  rules/waits/lost_node.cpp
+  rules/waits/stuck.cpp
   symbols/anchor.cpp
   symbols/binary.cpp
   symbols/debug_info.cpp
@@ -53,4 +66,4 @@ add_library(ranktrace_analysis STATIC
 ranktrace_compile_by_folder(ranktrace_analysis)
 target_link_libraries(ranktrace_analysis
   PUBLIC ranktrace_bundle ranktrace_fmt PkgConfig::LIBDW
-  PRIVATE ranktrace_report ${LIBIBERTY} nlohmann_json::nlohmann_json pthread)
+  PRIVATE ${LIBIBERTY} nlohmann_json::nlohmann_json pthread)

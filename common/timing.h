@@ -29,6 +29,34 @@ constexpr int as_milliseconds(int64_t duration) {
 inline constexpr int64_t kSettledWait = kSecond;
 // A node that has not answered for so long is lost. An idle one listens at least once in this time.
 inline constexpr int64_t kLostNode = 12 * kSecond;
+// A wait that is worth a mention when the job is stopped during it.
+inline constexpr int64_t kNotableWait = 2 * kSecond;
+// Making a group takes longer than other operations, even when all its members are there.
+inline constexpr int64_t kSettledSetup = 5 * kSecond;
+// Schedulers give a job up to a few minutes to save its state.
+inline constexpr int64_t kStopGrace = 300 * kSecond;
+// Deaths closer than this may be one act: somebody ending the whole job, process by process.
+inline constexpr int64_t kOneKill = 500 * kMillisecond;
+// A death is seen only once the kernel has freed the rank's memory.
+inline constexpr int64_t kDeathSeenLate = kSecond;
+// torchrun may see a death, and stop the other ranks, so long before the watcher notes it.
+inline constexpr int64_t kTorchrunLead = 5 * kSecond;
+// A job that gives up on a failed call does so at once. After longer, it has gone on without it.
+inline constexpr int64_t kReactionToFailedCall = 5 * kSecond;
+// If the monitor thread has not looked at its events for so long, their states say nothing.
+inline constexpr int64_t kStaleGpuStates = 5 * kSecond;
+// A straggler costs the job at least this much, and a suspect, whose stacks are sampled, the next.
+inline constexpr int64_t kStragglerCost = kSecond;
+inline constexpr int64_t kSuspectedStragglerCost = kSecond / 3;
+// The wall clocks of the hosts that wrote Flight Recorder dumps are trusted this far.
+inline constexpr int64_t kWallClockSkew = 30 * kSecond;
+
+// ---- Reports
+
+// Snapshots, or a failed call and a line of the driver's log, that are this close belong together.
+inline constexpr int64_t kSameMoment = kSecond;
+// An Xid event that is older may be another process's, since it belongs to the GPU.
+inline constexpr int64_t kRecentXid = 60 * kSecond;
 
 // ---- Output and the live folder, in a rank and outside
 

@@ -21,7 +21,9 @@ add_library(ranktrace_report STATIC
   verdict/rank_report.cpp
   verdict/throws.cpp
   verdict/verdict.cpp
-  verdict/wait_sides.cpp
+  words/findings.cpp
+  words/gaps.cpp
+  words/rows.cpp
   words/words.cpp)
 ranktrace_compile_by_folder(ranktrace_report)
 target_link_libraries(ranktrace_report PUBLIC ranktrace_analysis PRIVATE nlohmann_json::nlohmann_json)

@@ -7,6 +7,7 @@
 namespace ranktrace::report {
 
 namespace format = record::format;
+using analysis::Diagnosis;
 using analysis::Error;
 using analysis::Finding;
 using analysis::Frame;

@@ -13,7 +13,7 @@
 namespace ranktrace::watcher {
 namespace {
 
-using analysis::Finding;
+using analysis::Diagnosis;
 using analysis::Job;
 using report::Verdict;
 namespace setting = common::setting;
@@ -25,8 +25,8 @@ constexpr int64_t kReviewTime = 3 * common::kSecond;
 constexpr int64_t kEarlyTime = 100 * common::kMillisecond;
 
 // The job may yet get over it, so it gets a notice and no verdict.
-bool is_long_wait(const Job& job, const Finding& finding) {
-  return finding.duration != 0 && !finding.is_proved && !has_failed_rank(job);
+bool is_long_wait(const Job& job, const Diagnosis& finding) {
+  return finding.duration != 0 && !finding.is_proved() && !has_failed_rank(job);
 }
 
 std::string render_end_of_wait() {
@@ -58,18 +58,18 @@ std::string render_abort() {
   return lines.text();
 }
 
-std::string Announcer::review(const Job& job, const Finding& finding) {
+std::string Announcer::review(const Job& job, const Diagnosis& finding) {
   std::string notice = review_long_wait(job, finding);
   if (std::exchange(suspects_, {finding.kind, finding.culprits}) != suspects_)
     suspected_since_ = common::now();
-  if (finding.kind == analysis::Kind::healthy) fleet_.tell_recovery(job);
+  if (!finding.shows_trouble()) fleet_.tell_recovery(job);
   if (common::now() - suspected_since_ >= kEarlyTime) tell_early(job, finding);
 
   // Without a majority so far, the ranks that are still to come may make one.
   const bool is_final =
-      finding.is_hang || (!finding.culprits.empty() && (finding.is_proved || is_losing_log(job)));
+      finding.is_hang || (!finding.culprits.empty() && (finding.is_proved() || is_losing_log(job)));
   const bool is_worth_saying =
-      (finding.is_proved || !finding.culprits.empty()) && !is_long_wait(job, finding);
+      (finding.is_proved() || !finding.culprits.empty()) && !is_long_wait(job, finding);
   if (!is_worth_saying || suspected_since_ == INT64_MAX ||
       (!is_final && common::now() - suspected_since_ < kReviewTime))
     return notice;
@@ -81,12 +81,12 @@ std::string Announcer::review(const Job& job, const Finding& finding) {
   return notice + new_report(verdict) + text;
 }
 
-std::string Announcer::review_long_wait(const Job& job, const Finding& finding) {
+std::string Announcer::review_long_wait(const Job& job, const Diagnosis& finding) {
   const bool lasts = is_long_wait(job, finding);
   const int64_t before =
       std::exchange(noticed_wait_, lasts ? std::max<int64_t>(finding.duration, 1) : 0);
   const bool has_cleared = before != 0 && (lasts ? finding.duration < before / 2
-                                                 : finding.kind == analysis::Kind::healthy ||
+                                                 : !finding.shows_trouble() ||
                                                        finding.kind == analysis::Kind::straggler);
   std::string text = has_cleared ? render_end_of_wait() : "";
   if (has_cleared) fleet_.tell_recovery(job);
@@ -121,8 +121,8 @@ bool Announcer::is_printed(const Job& job, std::string_view verdict) const {
                           : verdict == printed_verdict_;
 }
 
-std::string Announcer::conclude(const Job& job, const Finding& finding, bool repeat) {
-  const bool is_healthy = finding.kind == analysis::Kind::healthy;
+std::string Announcer::conclude(const Job& job, const Diagnosis& finding, bool repeat) {
+  const bool is_healthy = !finding.shows_trouble();
   std::string cleared = is_healthy && noticed_wait_ != 0 ? render_end_of_wait() : "";
   if (is_healthy) fleet_.tell_recovery(job);
   if (is_healthy && printed_verdict_.empty()) return cleared;
@@ -134,13 +134,13 @@ std::string Announcer::conclude(const Job& job, const Finding& finding, bool rep
   return cleared + report + (is_news ? text : "");
 }
 
-Verdict Announcer::make_verdict(const Job& job, const Finding& finding) {
+Verdict Announcer::make_verdict(const Job& job, const Diagnosis& finding) {
   symbolizer_.set_deadline(common::now() +
                            std::max(common::duration_of(setting::kReportSeconds), common::kSecond));
   return report::make_verdict(job, finding, symbolizer_);
 }
 
-void Announcer::tell_early(const Job& job, const Finding& finding) {
+void Announcer::tell_early(const Job& job, const Diagnosis& finding) {
   if (fleet_.wants_early_verdict(job, finding))
     fleet_.tell_early_verdict(job, finding, make_verdict(job, finding));
 }

@@ -24,15 +24,15 @@ class Announcer {
 
   // What is to be said of a job that still runs: a verdict that is proved or has stood for a while,
   // a notice of a long wait, or that it has ended. Mostly nothing.
-  std::string review(const analysis::Job& job, const analysis::Finding& finding);
+  std::string review(const analysis::Job& job, const analysis::Diagnosis& finding);
 
   // What is left to say at the end. With `repeat`, that includes a verdict that was printed before.
-  std::string conclude(const analysis::Job& job, const analysis::Finding& finding, bool repeat);
+  std::string conclude(const analysis::Job& job, const analysis::Diagnosis& finding, bool repeat);
 
-  report::Verdict make_verdict(const analysis::Job& job, const analysis::Finding& finding);
+  report::Verdict make_verdict(const analysis::Job& job, const analysis::Diagnosis& finding);
 
   // Tells the fleet of a failure before the log has its verdict.
-  void tell_early(const analysis::Job& job, const analysis::Finding& finding);
+  void tell_early(const analysis::Job& job, const analysis::Diagnosis& finding);
 
   // Saves the records and report.txt, tells the fleet, and returns the verdict's text.
   std::string publish(const analysis::Job& job, const report::Verdict& verdict);
@@ -45,7 +45,7 @@ class Announcer {
   [[nodiscard]] bool has_noticed_wait() const { return noticed_wait_ != 0; }
 
  private:
-  std::string review_long_wait(const analysis::Job& job, const analysis::Finding& finding);
+  std::string review_long_wait(const analysis::Job& job, const analysis::Diagnosis& finding);
 
   // The witness's report, unless it has been printed.
   std::string new_report(const report::Verdict& verdict);

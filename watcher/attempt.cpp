@@ -6,8 +6,9 @@
 
 #include "analysis/knowledge/evidence.h"
 #include "analysis/knowledge/gpu_evidence.h"
+#include "analysis/knowledge/symptoms.h"
 #include "analysis/load/load.h"
-#include "analysis/rules/rules.h"
+#include "analysis/rules/diagnose.h"
 #include "common/output.h"
 #include "common/settings.h"
 #include "report/text/report_text.h"
@@ -20,7 +21,7 @@
 namespace ranktrace::watcher {
 namespace {
 
-using analysis::Finding;
+using analysis::Diagnosis;
 using analysis::Job;
 using analysis::Record;
 using report::Verdict;
@@ -40,7 +41,7 @@ void send_reply(std::string_view path, std::string_view text) {
   common::replace_file(path, "");
 }
 
-bool is_settled(const Job& job, const Finding& finding, const Record& asking) {
+bool is_settled(const Job& job, const Diagnosis& finding, const Record& asking) {
   if (finding.culprits.empty()) return false;
   // The Xid event may trail the fault.
   if (analysis::open_fault(asking) != nullptr && asking.gpu.xids.empty()) return false;
@@ -61,9 +62,9 @@ Attempt::Attempt(std::string folder)
       fleet_(folder_),
       announcer_(symbolizer_, fleet_, [this](const Job& job) { return keep(job); }) {}
 
-Finding Attempt::diagnose_live(Job& job) const {
+Diagnosis Attempt::diagnose_live(Job& job) const {
   if (take_due_snapshots(job)) job = load();
-  Finding finding = diagnose(job, limits_for(job));
+  Diagnosis finding = diagnose(job, limits_for(job));
   if (announcer_.has_noticed_wait() || !insist_on_snapshot(finding)) return finding;
   job = load();
   return diagnose(job, limits_for(job));
@@ -81,7 +82,7 @@ bool Attempt::answer_ranks() {
   const int64_t patience = common::duration_of(setting::kReportSeconds);
   if (member_ && member_->holds(waiting, std::min(kOtherNodesTime, patience / 2))) return true;
   Job job = load();
-  const Finding finding = diagnose_live(job);
+  const Diagnosis finding = diagnose_live(job);
   for (const int number : waiting) {
     LiveRanks::Rank& rank = ranks_.by_number().at(number);
     const Record* record = job.find(number);
@@ -99,7 +100,7 @@ bool Attempt::answer_ranks() {
   return std::any_of(ranks_.by_number().begin(), ranks_.by_number().end(), is_waiting);
 }
 
-std::string Attempt::reply_for_witness(const Job& job, const Finding& finding) {
+std::string Attempt::reply_for_witness(const Job& job, const Diagnosis& finding) {
   const Verdict verdict = report::make_verdict(job, finding, symbolizer_);
   std::string report = render_for_log(*verdict.report);
   announcer_.note_printed_report(report);
@@ -114,7 +115,7 @@ std::string Attempt::reply_for_witness(const Job& job, const Finding& finding) {
   return report + text;
 }
 
-std::string Attempt::reply_for(const Job& job, const Finding& finding, const Record& rank) {
+std::string Attempt::reply_for(const Job& job, const Diagnosis& finding, const Record& rank) {
   if (finding.witness == &rank && !finding.culprits.empty()) return reply_for_witness(job, finding);
   // A killed culprit cannot ask, and torchrun is about to look for its file.
   if (!finding.culprits.empty() && needs_root_cause(*finding.witness)) {
@@ -133,7 +134,7 @@ std::string Attempt::reply_for(const Job& job, const Finding& finding, const Rec
     report.location = report::site_of(rank, *open, symbolizer_);
   }
   if (!finding.culprits.empty() || !member_) return report::render_victim(report, finding);
-  Finding elsewhere{.culprits = member_->culprits()};
+  analysis::Finding elsewhere{.culprits = member_->culprits()};
   if (std::count(elsewhere.culprits.begin(), elsewhere.culprits.end(), rank.rank()) != 0)
     elsewhere.culprits.clear();
   return report::render_victim(report, elsewhere);
@@ -142,7 +143,7 @@ std::string Attempt::reply_for(const Job& job, const Finding& finding, const Rec
 std::string Attempt::review() {
   Job job = load();
   if (job.ranks.empty()) return {};
-  const Finding finding = diagnose_live(job);
+  const Diagnosis finding = diagnose_live(job);
   sample_if_suspect(job);
   if (member_) member_->consider(job, finding);
   if (has_company()) return {};
@@ -180,10 +181,10 @@ std::string Attempt::conclude(bool repeat) {
 }
 
 std::string Attempt::last_words(const Job& job, bool repeat) {
-  const Finding finding = diagnose(job, limits_for(job));
+  const Diagnosis finding = diagnose(job, limits_for(job));
   if (member_ && member_->look_for_company()) {
     std::string text = member_->conclude(job, repeat);
-    is_only_copy_ = !member_->has_saved() && (finding.kind != analysis::Kind::healthy);
+    is_only_copy_ = !member_->has_saved() && (finding.shows_trouble());
     if (member_->has_led()) saved_folder_ = job.folder;
     return text;
   }

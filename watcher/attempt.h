@@ -39,11 +39,11 @@ class Attempt {
 
  private:
   [[nodiscard]] analysis::Job load() const;
-  analysis::Finding diagnose_live(analysis::Job& job) const;
+  analysis::Diagnosis diagnose_live(analysis::Job& job) const;
   [[nodiscard]] bool has_company() const { return member_ && member_->has_company(); }
-  std::string reply_for(const analysis::Job& job, const analysis::Finding& finding,
+  std::string reply_for(const analysis::Job& job, const analysis::Diagnosis& finding,
                         const analysis::Record& rank);
-  std::string reply_for_witness(const analysis::Job& job, const analysis::Finding& finding);
+  std::string reply_for_witness(const analysis::Job& job, const analysis::Diagnosis& finding);
   std::string last_words(const analysis::Job& job, bool repeat);
   std::string keep(const analysis::Job& job);
 

@@ -4,17 +4,14 @@
 #include <csignal>
 
 #include "analysis/knowledge/evidence.h"
-#include "common/clock.h"
 #include "common/gpu_errors.h"
 #include "common/text.h"
+#include "common/timing.h"
 
 namespace ranktrace::analysis {
 namespace {
 
 using common::contains;
-
-// A job that gives up on an error does so at once. After longer, it has gone on without the GPU.
-constexpr int64_t kReactionTime = 5 * common::kSecond;
 
 bool is_exception(const Error& error) {
   return error.kind == ErrorKind::python_exception || error.kind == ErrorKind::cpp_exception;
@@ -53,14 +50,14 @@ const Error* open_fault(const Record& rank) {
   return fault != nullptr && !fault->has(format::kSurvived) ? fault : nullptr;
 }
 
-const Error* call_behind(const Record& rank, const Error* ending) {
+const Error* failed_gpu_call_before(const Record& rank, const Error* ending) {
   const auto time = ending != nullptr ? ending->time : departure_time(rank);
   if (const Error* fault = open_fault(rank); fault != nullptr && (!time || fault->time <= *time)) {
     return fault;
   }
   const Error* call = rank.gpu.last_failure.get();
   if (call == nullptr || !time || call->has(format::kSurvived) || call->time > *time ||
-      *time - call->time > kReactionTime) {
+      *time - call->time > timing::kReactionToFailedCall) {
     return nullptr;
   }
   const bool was_only_asking = call->purpose == Purpose::probe && !call->has(format::kDescribed);
@@ -72,16 +69,9 @@ const Error* call_behind(const Record& rank, const Error* ending) {
                                                                                           : call;
 }
 
-bool is_transport_failure(const Error& call) {
-  // The receiver is told, whichever side has the wrong size.
-  if (call.kind == ErrorKind::nccl_error && contains(call.message, "truncated")) return true;
-  return call.kind == ErrorKind::nccl_error ? common::is_nccl_transport_error(call.code)
-                                            : call.code == common::kPeerMemoryError;
-}
-
 bool lost_nccl_peers(const Record& rank) {
   const Error* call = rank.gpu.last_failure.get();
-  return call != nullptr && is_transport_failure(*call) &&
+  return call != nullptr && means(*call, Meaning::transport) &&
          !communicated_after(rank, *call, [](const Operation& later) {
            return later.runtime == Runtime::nccl && later.state == State::completed;
          });
@@ -97,15 +87,14 @@ bool gave_up_on_nccl(const Record& rank, const Error& ending) {
     const bool is_pending = at->state == State::posted || at->state == State::started ||
                             (at->state == State::failed && !was_aborted);
     const int64_t waited = (was_aborted ? at->end_time : ending.time) - at->start_time;
-    if ((was_aborted || (is_pending && gives_no_reason)) && waited >= common::kSecond) return true;
+    if ((was_aborted || (is_pending && gives_no_reason)) && waited >= timing::kSettledWait)
+      return true;
   }
   return false;
 }
 
 std::optional<int> cuda_error_in(const Error& error) {
   constexpr int kOutOfMemory = 2;
-  constexpr std::array kMarks{"CUDA error",     "Cuda failure",  "CUDA failure", "Error [CUDA]",
-                              "CUBLAS_STATUS_", "CUDNN_STATUS_", "CUDA_ERROR_",  "cudaError"};
   // NCCL never clears its last message, so with any other code that may be an old one.
   const bool wraps_cuda =
       error.kind == ErrorKind::nccl_error && error.code == common::kNcclUnhandledCudaError;
@@ -113,11 +102,8 @@ std::optional<int> cuda_error_in(const Error& error) {
   for (const Error* link = root; link != nullptr;
        link = link->has(format::kExplicitCause) ? link->cause.get() : nullptr) {
     const std::string_view message = link->message;
-    if (contains(message, "CUDA out of memory")) return kOutOfMemory;
-    if (std::none_of(kMarks.begin(), kMarks.end(),
-                     [&](auto mark) { return contains(message, mark); })) {
-      continue;
-    }
+    if (means(*link, Meaning::out_of_memory)) return kOutOfMemory;
+    if (!means(*link, Meaning::cuda)) continue;
     for (const common::CudaError& sticky : common::kStickyErrors) {
       if (contains(message, sticky.text) || contains(message, sticky.name)) return sticky.code;
     }

@@ -11,10 +11,7 @@ namespace ranktrace::analysis {
 const Error* open_fault(const Record& rank);
 
 // The fault or failed call that explains `ending`, or with none, the rank's leaving. Else null.
-const Error* call_behind(const Record& rank, const Error* ending);
-
-// A peer or the network may have caused it.
-bool is_transport_failure(const Error& call);
+const Error* failed_gpu_call_before(const Record& rank, const Error* ending);
 
 // Whether NCCL's transport failed, and no communication has succeeded since.
 bool lost_nccl_peers(const Record& rank);

@@ -13,6 +13,7 @@
 #include "analysis/load/nccl_groups.h"
 #include "analysis/load/record_files.h"
 #include "analysis/load/records/reader.h"
+#include "analysis/symbols/symbolizer.h"
 #include "common/process.h"
 
 namespace ranktrace::analysis {
@@ -130,6 +131,9 @@ Job load_job(std::span<const std::string> paths, const LoadOptions& options) {
                                 : flight::join_dumps(std::move(found.dumps));
   job.unreadable.insert(job.unreadable.begin(), found.unreadable.begin(), found.unreadable.end());
   job.resolved = std::move(found.resolved);
+  job.unwind = [resolved = job.resolved](const MachineState& state) {
+    return Symbolizer(true, resolved).unwind(state);
+  };
   return job;
 }
 

@@ -140,7 +140,9 @@ void adopt_nccl_states(Record& rank) {
       continue;
     }
     const Operation*& held = decisive[child.parent];
-    if (held == nullptr || weight_of(child.state) >= weight_of(held->state)) held = &child;
+    if (held == nullptr || weight_of(child.state) > weight_of(held->state) ||
+        (child.state == held->state && child.state != State::posted))
+      held = &child;
   }
   for (Operation& parent : rank.operations) {
     const auto child = decisive.find(parent.number);
@@ -148,6 +150,8 @@ void adopt_nccl_states(Record& rank) {
     parent.state = child->second->state;
     parent.tag.flags |= format::kNonBlocking;
     parent.end_time = child->second->end_time;
+    parent.stream = child->second->stream;
+    parent.start_on_gpu = child->second->start_on_gpu;
   }
 }
 

@@ -1,6 +1,7 @@
 // The records of one attempt of one job.
 #pragma once
 
+#include <functional>
 #include <string>
 #include <unordered_map>
 #include <vector>
@@ -34,8 +35,17 @@ struct Job {
   std::unordered_map<uint64_t, uint64_t> group_aliases;
   std::shared_ptr<const Resolved> resolved;  // What a bundle has brought along; may be null.
 
+  std::vector<Gap> declared_gaps;  // What the loader knows to be missing, besides the above.
+
+  // The frames of a copied stack, innermost first. It reads binaries, so it is for a few ranks
+  // only.
+  std::function<std::vector<NativeFrame>(const MachineState&)> unwind;
+
   [[nodiscard]] const Record* find(int rank) const;
   [[nodiscard]] std::vector<int> missing_ranks() const;
+  [[nodiscard]] size_t index_of(const Record& rank) const { return &rank - ranks.data(); }
+  [[nodiscard]] bool declares(Gap::Why why) const;
+  [[nodiscard]] std::vector<Gap> gaps() const;  // All that the records lack.
   [[nodiscard]] bool is_imported() const { return !ranks.empty() && ranks.front().is_imported(); }
 };
 

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "analysis/model/gap.h"
 #include "record/format.h"
 
 namespace ranktrace::analysis {
@@ -120,6 +121,14 @@ struct Operation {
   uint32_t graph = 0;          // Equal for the operations of one capture. 0: none, or unknown.
 
   [[nodiscard]] Channel channel() const { return tag.channel(); }
+  [[nodiscard]] bool has(format::OperationFlag flag) const { return (tag.flags & flag) != 0; }
+  [[nodiscard]] bool is_message() const {
+    return channel() == Channel::send || channel() == Channel::receive;
+  }
+  // Its call only enqueues it, and a stream does the work.
+  [[nodiscard]] bool is_on_gpu() const {
+    return runtime != Runtime::mpi && has(format::kNonBlocking);
+  }
   [[nodiscard]] bool is_open_or_failed() const {
     return state < State::completed || state == State::failed;
   }
@@ -145,6 +154,7 @@ struct Group {
   Runtime runtime = Runtime::mpi;
   uint8_t flags = 0;
   int own_rank = 0;
+  uint64_t completed = 0;  // So many of its collectives have ended, even if they are not listed.
 
   [[nodiscard]] bool has(format::GroupFlag flag) const { return (flags & flag) != 0; }
   [[nodiscard]] std::vector<int> all_members() const;  // Of both sides, in their order.
@@ -237,6 +247,10 @@ struct Record {
   std::string start_folder;
   std::vector<Operation> operations;  // Those still in the ring, oldest first.
   bool is_shortened = false;          // Older ones are in the file, and were not read.
+  uint64_t last_unlisted = 0;         // The latest that was left out because it had completed.
+  bool may_hide_work = false;         // Operations that have left the ring may be unfinished.
+  bool has_given_up = false;          // On a wait, though no error says so.
+  std::optional<Gap::Why> doubt;      // Why this does not show where the rank is now.
   std::vector<Group> groups;
   std::vector<ThrowSite> throws;
   std::vector<std::shared_ptr<const Error>> errors;

@@ -1,107 +1,113 @@
-#include <fmt/format.h>
+#include "analysis/rules/diagnose.h"
 
 #include <algorithm>
 
 #include "analysis/knowledge/evidence.h"
 #include "analysis/knowledge/gpu_evidence.h"
 #include "analysis/load/load.h"
-#include "analysis/rules/dumps.h"
 #include "analysis/rules/rules.h"
-#include "common/clock.h"
 #include "common/settings.h"
-#include "report/words/words.h"
 
 namespace ranktrace::analysis {
 namespace {
 
-// Without a common clock, the finding that came first in the list stands.
-bool precedes(const Finding& challenger, const Finding& holder) {
+// Without a common clock, the finding that came first in the table stands.
+bool came_first(const Finding& challenger, const Finding& holder) {
   if (!share_clock(*challenger.witness, *holder.witness)) return false;
-  // A death is seen only once the kernel has freed the rank's memory, and by then a peer may have
-  // crashed on that memory inside its operation.
+  // By the time that a death is seen, a peer may have crashed on the dead rank's memory.
   const Error* fatal = fatal_error(*holder.witness);
   const bool faulted = holder.kind == Kind::cuda_error && holder.witness != challenger.witness &&
                        (fatal == nullptr || fatal->time > challenger.time);
   const bool may_follow_death = challenger.kind == Kind::killed &&
                                 (holder.kind == Kind::crash || faulted) &&
                                 open_operation(*holder.witness) != nullptr;
-  return challenger.time < holder.time + (may_follow_death ? common::kSecond : 0);
+  return challenger.time < holder.time + (may_follow_death ? timing::kDeathSeenLate : 0);
 }
 
 // A mismatch leaves wrong data behind, on which a rank may fail soon after.
-bool explains(const Finding& mismatch, const Finding& failure) {
+bool explains_failure(const Finding& mismatch, const Finding& failure) {
   constexpr uint64_t kSoon = 3;
   if (mismatch.disputed == nullptr) return false;
   const auto& operations = failure.witness->operations;
   const auto own = std::find_if(operations.begin(), operations.end(), [&](const Operation& each) {
     return has_same_number(each, *mismatch.disputed);
   });
-  if (own == operations.end()) return mismatch.is_hang && precedes(mismatch, failure);
+  if (own == operations.end()) return mismatch.is_hang && came_first(mismatch, failure);
   const auto completed_since = std::count_if(own + 1, operations.end(), [](const Operation& each) {
-    return each.parent == 0 && each.state == record::State::completed;
+    return each.parent == 0 && each.state == State::completed;
   });
-  const bool came_first =
+  const bool was_earlier =
       own->start_time <= failure.time &&
       (!share_clock(*mismatch.witness, *failure.witness) || mismatch.time <= failure.time);
-  return came_first && !own->handling && static_cast<uint64_t>(completed_since) < kSoon;
+  return was_earlier && !own->handling && static_cast<uint64_t>(completed_since) < kSoon;
 }
+
+bool is_rank_failure(const Finding& finding) {
+  return finding.as<found::GpuFault>() != nullptr || finding.as<found::Failure>() != nullptr ||
+         finding.as<found::Killed>() != nullptr;
+}
+
+bool is_disagreement(const Finding& finding) {
+  return finding.kind == Kind::mismatch && !is_rank_failure(finding);
+}
+
+// When a finding takes the place of the best one so far.
+
+bool never(const Finding& /*challenger*/, const Finding& /*holder*/) { return false; }
+
+bool if_it_led_to_the_failure(const Finding& challenger, const Finding& holder) {
+  return is_rank_failure(holder) && explains_failure(challenger, holder);
+}
+
+bool over_a_disagreement(const Finding& /*challenger*/, const Finding& holder) {
+  return is_disagreement(holder);
+}
+
+// A rank that is blamed already left because of that.
+bool if_another_rank_left_first(const Finding& challenger, const Finding& holder) {
+  return !is_disagreement(holder) && challenger.witness != holder.witness &&
+         came_first(challenger, holder);
+}
+
+bool over_waits_without_a_culprit(const Finding& /*challenger*/, const Finding& holder) {
+  return holder.culprits.empty() &&
+         (holder.kind == Kind::stuck || holder.as<found::UnexplainedWait>() != nullptr);
+}
+
+struct Rule {
+  Outcome (*find)(const Evidence&);
+  bool (*takes_over)(const Finding& challenger, const Finding& holder);
+};
+
+// Causes come before symptoms. The first finding is the verdict, unless a later one takes over.
+constexpr std::array kRules{
+    Rule{find_gpu_fault, never},
+    Rule{find_failure, came_first},
+    Rule{find_killed, came_first},
+    Rule{find_skipped_group, if_it_led_to_the_failure},
+    Rule{find_mismatches, if_it_led_to_the_failure},
+    Rule{find_message_mismatch, if_it_led_to_the_failure},
+    Rule{find_missing_storage, over_a_disagreement},
+    Rule{find_unwinding, over_a_disagreement},
+    Rule{find_left_early, if_another_rank_left_first},
+    Rule{find_deadlock, never},
+    Rule{find_stuck, never},
+    Rule{find_lost_node, over_waits_without_a_culprit},
+    Rule{find_unexplained_end, never},
+    Rule{find_straggler, never},
+    Rule{find_unchecked, never},
+};
 
 // An exit, an abort or an exception may only be what the job made of a failed call.
 void name_gpu_cause(Finding& finding) {
   if (finding.kind != Kind::exception && finding.kind != Kind::crash &&
       finding.kind != Kind::exited)
     return;
-  const Error* call = call_behind(*finding.witness, finding.error);
+  const Error* call = failed_gpu_call_before(*finding.witness, finding.error);
   const Error* told = call != nullptr ? call : finding.error;
   const bool is_cuda =
-      told != nullptr && (told->kind == record::ErrorKind::cuda_error || cuda_error_in(*told));
-  if (call == nullptr && !is_cuda) return;
-  finding.kind = is_cuda ? Kind::cuda_error : Kind::comm_error;
-  finding.claim.clear();
-}
-
-// Something that one rank did, or that happened to it.
-std::optional<Finding> find_cause(const Job& job, const Alignment& alignment) {
-  std::optional<Finding> cause = find_gpu_fault(job);
-  const auto consider = [&](std::optional<Finding> other) {
-    if (other && (!cause || precedes(*other, *cause))) cause = std::move(other);
-  };
-  consider(find_failure(job));
-  consider(find_killed(job));
-  std::optional<Finding> mismatch = find_mismatch(job, alignment);
-  if (!mismatch) mismatch = find_message_mismatch(job);
-  if (cause && mismatch && explains(*mismatch, *cause)) cause.reset();
-  if (!cause) cause = find_missing_storage(job);
-  if (!cause) {
-    cause = find_unwinding(job, mismatch.has_value());
-    if (cause && mismatch) cause->is_hang = mismatch->is_hang;
-  }
-  if (!cause && mismatch) return mismatch;
-  // A rank that is blamed already left because of that.
-  if (auto left = find_left_early(job); left && (!cause || cause->witness != left->witness)) {
-    consider(std::move(left));
-  }
-  if (!cause) return std::nullopt;
-  name_gpu_cause(*cause);
-  if (mismatch && mismatch->disputed != nullptr && !mismatch->disputed->handling &&
-      mismatch->time < cause->time) {
-    cause->notes.push_back("earlier, the ranks had disagreed in " + mismatch->disputed->name);
-  }
-  return cause;
-}
-
-// Whoever stopped the job may have done so because it seemed to hang.
-void add_awaited_rank(const Job& job, const Waits& waits, Finding& stopped) {
-  auto stuck = find_stuck(job, waits, {2 * common::kSecond});
-  if (!stuck || stuck->culprits.empty()) return;
-  stopped.witness = stuck->witness;
-  stopped.operation = stuck->operation;
-  stopped.snapshot = stuck->snapshot;
-  stopped.sides = std::move(stuck->sides);
-  stopped.notes = {
-      fmt::format("by then, the others had been waiting for {} for {} s, which is less than "
-                  "RANKTRACE_STALL_SECONDS",
-                  name_ranks(stuck->culprits), stuck->duration / common::kSecond)};
+      told != nullptr && (told->kind == ErrorKind::cuda_error || cuda_error_in(*told));
+  if (call != nullptr || is_cuda) finding.kind = is_cuda ? Kind::cuda_error : Kind::comm_error;
 }
 
 }  // namespace
@@ -112,35 +118,45 @@ Limits limits_for(const Job& job) {
   return {common::duration_of(common::setting::kStallSeconds)};
 }
 
-Finding diagnose(const Job& job, const Limits& limits) {
-  if (job.is_imported()) return diagnose_dumps(job, limits);
+Diagnosis diagnose(const Job& job, const Limits& limits) {
   const Alignment alignment = align(job);
-  if (auto cause = find_cause(job, alignment)) return *cause;
-  const Waits waits = find_waits(job);
-  if (auto deadlock = find_deadlock(job, waits, limits)) return *deadlock;
-  const auto stuck = find_stuck(job, waits, limits);
-  if (stuck && !stuck->culprits.empty()) return *stuck;
-  if (auto lost = find_lost_node(job, waits, limits)) return *lost;
-  if (stuck) return *stuck;
-  if (auto unexplained = find_unexplained(job, limits)) {
-    if (unexplained->kind == Kind::interrupted) add_awaited_rank(job, waits, *unexplained);
-    return *unexplained;
+  const WaitGraph graph = graph_waits(job);
+  std::vector<Finding> findings;
+  std::vector<Gap> gaps = job.gaps();
+  size_t best = 0;
+  for (const Rule& rule : kRules) {
+    Outcome outcome = rule.find({job, limits, alignment, graph, findings});
+    gaps.insert(gaps.end(), outcome.not_checked.begin(), outcome.not_checked.end());
+    for (Finding& finding : outcome.findings) {
+      if (!findings.empty() && rule.takes_over(finding, findings[best])) best = findings.size();
+      findings.push_back(std::move(finding));
+    }
   }
-  return find_straggler(job, alignment).value_or(Finding{});
+  Diagnosis diagnosis;
+  if (!findings.empty()) {
+    static_cast<Finding&>(diagnosis) = std::move(findings[best]);
+    findings.erase(findings.begin() + static_cast<ptrdiff_t>(best));
+  }
+  name_gpu_cause(diagnosis);
+  // A chain cannot tell an absent rank from one on a silent node, and the job has listed both.
+  std::copy_if(diagnosis.limits.begin(), diagnosis.limits.end(), std::back_inserter(gaps),
+               [](const Gap& gap) { return gap.why != Gap::Why::no_record; });
+  diagnosis.others = std::move(findings);
+  diagnosis.gaps = merged(std::move(gaps));
+  return diagnosis;
 }
 
-Finding diagnose_in_depth(Job& job, const Limits& limits) {
+Diagnosis diagnose_in_depth(Job& job, const Limits& limits) {
   constexpr size_t kMaxRanks = 16;
-  Finding finding = diagnose(job, limits);
+  Diagnosis diagnosis = diagnose(job, limits);
   std::vector<int> ranks;
-  for (const Record* rank : {finding.witness, finding.peer}) {
-    if (rank != nullptr) ranks.push_back(rank->rank());
-  }
-  for (const Side& side : finding.sides) ranks.push_back(side.rank->rank());
+  if (diagnosis.witness != nullptr) ranks.push_back(diagnosis.witness->rank());
+  if (const auto* straggler = diagnosis.as<found::Straggler>())
+    ranks.push_back(straggler->peer->rank());
+  for (const Side& side : diagnosis.sides) ranks.push_back(side.call.rank->rank());
+  for (const Wait& wait : diagnosis.waits) ranks.push_back(wait.rank->rank());
   ranks.resize(std::min(ranks.size(), kMaxRanks));
-  if (read_whole_records(job, ranks) && !job.ranks.empty()) return diagnose(job, limits);
-  return job.ranks.empty() ? Finding{.kind = Kind::incomplete, .claim = "no record can be read"}
-                           : finding;
+  return read_whole_records(job, ranks) ? diagnose(job, limits) : diagnosis;
 }
 
 }  // namespace ranktrace::analysis

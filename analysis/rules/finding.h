@@ -1,12 +1,13 @@
-// What a rule concludes. It points into the job, and has not been symbolized.
+// What a rule concludes, as data. It points into the job, and has been neither symbolized nor
+// worded.
 #pragma once
 
 #include <algorithm>
 #include <array>
-#include <string>
-#include <vector>
+#include <variant>
 
-#include "analysis/model/job.h"
+#include "analysis/graph/alignment.h"
+#include "analysis/graph/waits.h"
 
 namespace ranktrace::analysis {
 
@@ -33,45 +34,191 @@ constexpr std::string_view name_of(Kind kind) {
   return kNames.at(static_cast<size_t>(kind));
 }
 
-// Ranks that did the same in a mismatch, or that wait in the same way.
-struct Side {
-  std::vector<int> ranks;
-  std::string text;
-  const Record* rank = nullptr;  // One of them, and its call.
-  const Operation* operation = nullptr;
+enum class Certainty {
+  proved,  // Nothing that the job may yet do can refute it.
+  likely,
+  possible,  // A gap in the evidence bears on it.
 };
 
-struct Finding {
-  Kind kind = Kind::healthy;
-  std::vector<int> culprits;  // Sorted.
+constexpr std::string_view name_of(Certainty certainty) {
+  constexpr std::array kCertainties{"proved", "likely", "possible"};
+  return kCertainties.at(static_cast<size_t>(certainty));
+}
 
-  // What happened, to follow the culprits' names; a whole clause if there are none. Empty if the
-  // error says it.
-  std::string claim;
+// What must be equal among the calls of one collective.
+enum class Attribute { operation, root, reduction, type, size, shape, members, count };
+
+// Ranks that did the same in a mismatch.
+struct Side {
+  RankSet ranks;
+  Call call;              // Of one of them.
+  bool has_left = false;  // They left without the operation, and `call` is the last one, if any.
+};
+
+namespace found {
+
+struct Nothing {};
+
+// Nothing was found, but a gap may hide a failure.
+struct Unchecked {};
+
+struct Failure {
+  RankSet failed_otherwise;
+  const Operation* truncated = nullptr;  // The receive that had too little room.
+};
+
+struct GpuFault {
+  RankSet faulted_later;
+  const Operation* without_storage = nullptr;
+};
+
+struct Killed {
+  bool left_no_mark = false;  // Else the witness's request to stop says by what.
+};
+
+struct MissingStorage {};
+
+// An exception led the culprit into an operation that the others never made.
+struct Unwinding {};
+
+struct LeftEarly {
+  bool has_finalized = false;
+  bool skipped_mpi_finalize = false;
+};
+
+struct Mismatch {
+  Attribute attribute = Attribute::operation;
+  Call own{};  // Each operation is null if that side left without it.
+  Call usual{};
+  bool has_parted_earlier = false;       // At the finding's operation.
+  const ThrowSite* swallowed = nullptr;  // The culprit alone had it, before it parted.
+  bool is_swallowed_cause = false;
+};
+
+struct UnevenTotals {
+  uint64_t sent = 0;  // In bytes.
+  uint64_t room = 0;
+};
+
+struct ForgottenMismatch {
+  uint64_t group = 0;
+};
+
+struct MessageMismatch {};
+
+struct SkippedGroup {
+  Call skipped{};  // As another rank made it.
+};
+
+struct Deadlock {
+  RankSet suspects;  // Any one of them could be alone at fault.
+  bool is_symmetric = false;
+  bool has_timed_out = false;
+  const Operation* awaited = nullptr;  // By the witness.
+  std::vector<Call> sends_with_other_tag;
+};
+
+// Where a chain of waits ends.
+struct Standstill {
+  enum class Part { host, process, gpu_before_operation, gpu_in_operation };
+
+  const Record* rank = nullptr;
+  Part part = Part::host;
+  Call operation{};  // The one that its GPU did not start or finish; else one that lacks the rank.
+
+  [[nodiscard]] bool is_at_gpu() const { return part >= Part::gpu_before_operation; }
+};
+
+struct Stuck {
+  std::vector<Standstill> standstills;  // Of the culprits, or if there are none, of the suspects.
+  RankSet suspects;                     // The waits may or may not be for these.
+};
+
+struct LostNode {};
+
+// A wait has lasted or timed out, and leads to a gap or to nobody.
+struct UnexplainedWait {
+  bool has_timed_out = false;
+  bool has_operation_under_way = true;
+};
+
+// Errors that are all symptoms.
+struct BrokenCommunication {
+  RankSet failed;
+};
+
+struct StoppedJob {
+  enum class Doubt { none, long_wait, absent_rank, launcher_without_plugin };
+
+  Doubt doubt = Doubt::none;
+  int signal = 0;
+  int64_t longest_wait = 0;
+  RankSet awaited;
+};
+
+struct Straggler {
+  const Record* peer = nullptr;  // A rank that waits for it.
+  int steps = 0;
+  int late_steps = 0;
+  int64_t cost = 0;
+  int64_t span = 0;
+};
+
+}  // namespace found
+
+struct Finding {
+  std::variant<found::Nothing, found::Unchecked, found::Failure, found::GpuFault, found::Killed,
+               found::MissingStorage, found::Unwinding, found::LeftEarly, found::Mismatch,
+               found::UnevenTotals, found::ForgottenMismatch, found::MessageMismatch,
+               found::SkippedGroup, found::Deadlock, found::Stuck, found::LostNode,
+               found::UnexplainedWait, found::BrokenCommunication, found::StoppedJob,
+               found::Straggler>
+      what;
+  Kind kind = Kind::healthy;
+  RankSet culprits;
 
   // The rank whose evidence is shown, and when its trouble began by that rank's clock.
   const Record* witness = nullptr;
   int64_t time = 0;
   const Error* error = nullptr;
   const Operation* operation = nullptr;  // Gives the location if the error has none.
-
-  std::vector<std::string> notes;
+  const Snapshot* snapshot = nullptr;
+  bool is_at_gpu = false;  // It is the witness's GPU that stands at `operation`.
 
   std::vector<Side> sides;
   const Operation* disputed = nullptr;  // Where a mismatch showed, which may be after `operation`.
-  const ThrowSite* swallowed = nullptr;
-  bool is_swallowed_cause = false;
-  const Snapshot* snapshot = nullptr;
-  const Record* peer = nullptr;  // A rank that waits for the straggler.
-  int64_t duration = 0;          // Of a wait.
 
-  bool names_silent_hosts = false;
-  bool is_proved = false;  // Nothing that the job may yet do can refute it.
-  bool is_hang = false;    // And ranks wait in vain.
+  std::vector<Wait> waits;
+  int64_t duration = 0;  // Of the longest.
 
+  std::vector<Gap> limits;  // The gaps that kept it from saying more.
+  Certainty certainty = Certainty::likely;
+  bool is_hang = false;  // Ranks are proved to wait in vain.
+
+  template <typename What>
+  [[nodiscard]] const What* as() const {
+    return std::get_if<What>(&what);
+  }
+  [[nodiscard]] bool is_proved() const { return certainty == Certainty::proved; }
   [[nodiscard]] bool blames(int rank) const {
     return std::binary_search(culprits.begin(), culprits.end(), rank);
   }
+
+  // The witness's own stack shows where it is, and no operation does.
+  [[nodiscard]] bool is_about_idle_host() const {
+    return (kind == Kind::stuck || kind == Kind::interrupted) && witness != nullptr && !is_at_gpu;
+  }
+
+  // A watcher that sees only some ranks of a job says nothing for that alone.
+  [[nodiscard]] bool shows_trouble() const {
+    return as<found::Nothing>() == nullptr && as<found::Unchecked>() == nullptr;
+  }
+};
+
+// The finding that is the verdict.
+struct Diagnosis : Finding {
+  std::vector<Finding> others;  // They rank below it, and may be mere consequences.
+  std::vector<Gap> gaps;        // All that was not recorded, not read or not checked.
 };
 
 }  // namespace ranktrace::analysis

@@ -1,13 +1,11 @@
 // The rank that waits least, step after step, is the one for which the others wait. Only durations
 // are compared, so no two clocks need agree.
-#include <fmt/format.h>
 
 #include <algorithm>
 #include <map>
 
 #include "analysis/knowledge/evidence.h"
 #include "analysis/rules/rules.h"
-#include "report/words/words.h"
 
 namespace ranktrace::analysis {
 namespace {
@@ -20,14 +18,18 @@ bool is_sampled(const Operation& operation) {
   return (operation.tag.flags & format::kTimedOnGpu) != 0;
 }
 
+int weight_of(const Operation& operation) {
+  return is_sampled(operation) ? format::kGpuTimingStride : 1;
+}
+
 // The time to a non-blocking call's end is the rank's own work as much as a wait.
 bool shows_waiting(const Operation& operation) {
-  return operation.state == record::State::completed &&
+  return operation.state == State::completed &&
          ((operation.tag.flags & format::kNonBlocking) == 0 || is_sampled(operation));
 }
 
 // One rank's calls from one site, on one group.
-struct Habit {
+struct CallSiteLateness {
   const Operation* first = nullptr;
   const Operation* last = nullptr;
   const Record* waiter = nullptr;
@@ -37,7 +39,7 @@ struct Habit {
 };
 
 struct RankTally {
-  std::map<std::pair<uint64_t, const Stack*>, Habit> habits;
+  std::map<std::pair<uint64_t, const Stack*>, CallSiteLateness> sites;
   int64_t own_waiting = 0;
 };
 
@@ -52,17 +54,17 @@ void count_step(const Job& job, const std::vector<Call>& calls, Tally& tally) {
   const int64_t least = std::min_element(durations.begin(), typical + 1)->first;
   const int64_t usual = typical->first;
   for (const auto& [rank, operation] : calls) {
-    const int weight = is_sampled(*operation) ? format::kGpuTimingStride : 1;
+    const int weight = weight_of(*operation);
     RankTally& own = tally[rank - job.ranks.data()];
-    Habit& habit = own.habits[{operation->group, operation->site.get()}];
-    if (habit.first == nullptr) habit.first = operation;
-    habit.last = operation;
-    ++habit.steps;
+    CallSiteLateness& lateness = own.sites[{operation->group, operation->site.get()}];
+    if (lateness.first == nullptr) lateness.first = operation;
+    lateness.last = operation;
+    ++lateness.steps;
     own.own_waiting += (duration_of(*operation) - least) * weight;
     if (usual == least || duration_of(*operation) > least + (usual - least) / 4) continue;
-    ++habit.late_steps;
-    habit.cost += (usual - duration_of(*operation)) * weight;
-    habit.waiter = typical->second;
+    ++lateness.late_steps;
+    lateness.cost += (usual - duration_of(*operation)) * weight;
+    lateness.waiter = typical->second;
   }
 }
 
@@ -71,13 +73,12 @@ int64_t other_waiting(const Record& rank) {
   int64_t waiting = 0;
   for (const Operation& operation : rank.operations) {
     const Group* group = rank.find_group(operation.group);
-    const bool is_setup =
-        operation.channel() == record::Channel::setup || !is_communication(operation);
-    if ((is_setup && operation.tag.kind != record::OperationKind::wait) || operation.parent != 0 ||
-        operation.state != record::State::completed ||
+    const bool is_setup = operation.channel() == Channel::setup || !is_communication(operation);
+    if ((is_setup && operation.tag.kind != OperationKind::wait) || operation.parent != 0 ||
+        operation.state != State::completed ||
         (group != nullptr && synchronizes(operation, *group)))
       continue;
-    if (operation.runtime != record::Runtime::mpi || shows_waiting(operation))
+    if (operation.runtime != Runtime::mpi || shows_waiting(operation))
       waiting += duration_of(operation);
   }
   return waiting;
@@ -87,41 +88,49 @@ Tally tally_of(const Job& job, const Alignment& alignment) {
   Tally tally(job.ranks.size());
   for (const auto& [id, group] : alignment) {
     for (const auto& [number, calls] : group.calls) {
-      const bool is_comparable = number.first == record::Channel::collective &&
+      const bool is_comparable = number.first == Channel::collective &&
                                  calls.size() == static_cast<size_t>(group.group().size) &&
                                  synchronizes(*calls.front().operation, group.group()) &&
                                  std::all_of(calls.begin(), calls.end(), [](const Call& call) {
                                    return shows_waiting(*call.operation);
                                  });
-      if (is_comparable) count_step(job, calls, tally);
+      if (is_comparable) {
+        count_step(job, calls, tally);
+      } else if (group.members.size() < static_cast<size_t>(group.group().size)) {
+        // It may all have been a wait for a member without a record.
+        for (const auto& [rank, operation] : calls) {
+          if (shows_waiting(*operation) && synchronizes(*operation, group.group()) &&
+              number.first == Channel::collective)
+            tally[job.index_of(*rank)].own_waiting +=
+                duration_of(*operation) * weight_of(*operation);
+        }
+      }
     }
   }
   return tally;
 }
 
-int64_t span_of(const Habit& habit) {
-  return std::max<int64_t>(habit.last->end_time - habit.first->start_time, 1);
+int64_t span_of(const CallSiteLateness& lateness) {
+  return std::max<int64_t>(lateness.last->end_time - lateness.first->start_time, 1);
 }
 
-}  // namespace
-
-std::optional<Finding> find_straggler(const Job& job, const Alignment& alignment,
-                                      const StragglerBar& bar) {
+std::optional<Finding> straggler_above(const Job& job, const Alignment& alignment,
+                                       const StragglerBar& bar) {
   const Tally tally = tally_of(job, alignment);
   Finding finding{.kind = Kind::straggler};
-  const Habit* worst = nullptr;
+  const CallSiteLateness* worst = nullptr;
   for (const Record& rank : job.ranks) {
     const RankTally& own = tally[&rank - job.ranks.data()];
-    for (const auto& [site, habit] : own.habits) {
+    for (const auto& [site, lateness] : own.sites) {
       // A rank that comes late from a wait of its own only passes the delay on.
-      if (habit.steps < bar.steps || habit.late_steps * 5 < habit.steps * 4 ||
-          habit.cost < bar.cost || habit.cost * 10 < span_of(habit) ||
-          (own.own_waiting + other_waiting(rank)) * 2 >= habit.cost)
+      if (lateness.steps < bar.steps || lateness.late_steps * 5 < lateness.steps * 4 ||
+          lateness.cost < bar.cost || lateness.cost * 10 < span_of(lateness) ||
+          (own.own_waiting + other_waiting(rank)) * 2 >= lateness.cost)
         continue;
       if (finding.culprits.empty() || finding.culprits.back() != rank.rank())
         finding.culprits.push_back(rank.rank());
-      if (worst != nullptr && worst->cost >= habit.cost) continue;
-      worst = &habit;
+      if (worst != nullptr && worst->cost >= lateness.cost) continue;
+      worst = &lateness;
       finding.witness = &rank;
     }
   }
@@ -129,12 +138,19 @@ std::optional<Finding> find_straggler(const Job& job, const Alignment& alignment
   const int64_t span = span_of(*worst);
   const int64_t cost = std::min(worst->cost, span);
   finding.operation = worst->last;
-  finding.peer = worst->waiter;
-  finding.claim =
-      fmt::format("came last to {} in {} of {} steps, which cost the job {:.1f} s ({}%),",
-                  worst->last->name, worst->late_steps, worst->steps,
-                  static_cast<double>(cost) / common::kSecond, cost * 100 / span);
+  finding.what = found::Straggler{worst->waiter, worst->steps, worst->late_steps, cost, span};
   return finding;
+}
+
+}  // namespace
+
+Outcome find_straggler(const Evidence& evidence) {
+  auto finding = straggler_above(evidence.job, evidence.alignment, {});
+  return finding ? Outcome::of(std::move(*finding)) : Outcome();
+}
+
+bool has_straggler(const Job& job, const StragglerBar& bar) {
+  return straggler_above(job, align(job), bar).has_value();
 }
 
 }  // namespace ranktrace::analysis

@@ -1,25 +1,13 @@
-#include <fmt/format.h>
 
 #include <algorithm>
-#include <set>
+#include <csignal>
+#include <utility>
 
 #include "analysis/knowledge/evidence.h"
-#include "analysis/rules/rules.h"
-#include "common/clock.h"
-#include "common/signal_names.h"
-#include "report/words/words.h"
+#include "analysis/rules/waits/stuck.h"
 
 namespace ranktrace::analysis {
 namespace {
-
-template <typename Accept>
-std::vector<int> ranks_where(const Job& job, Accept accept) {
-  std::vector<int> ranks;
-  for (const Record& rank : job.ranks) {
-    if (accept(rank)) ranks.push_back(rank.rank());
-  }
-  return ranks;
-}
 
 // An error that came before any rank of its node was asked to stop.
 const Record* first_to_fail(const Job& job) {
@@ -40,89 +28,85 @@ const Record* first_to_fail(const Job& job) {
   return first;
 }
 
-int64_t longest_wait(const Job& job) {
+int64_t longest_wait(const WaitGraph& graph) {
   int64_t longest = 0;
-  for (const Record& rank : job.ranks) {
-    const Operation* operation = open_operation(rank);
-    if (operation == nullptr || operation->tag.kind == record::OperationKind::finalize) continue;
-    // Work that later operations have overtaken held nothing up.
-    const int64_t since = std::max(operation->start_time, rank.operations.back().start_time);
-    const int64_t until = rank.stop.time != 0 ? rank.stop.time : last_seen_time(rank);
-    longest = std::max(longest, until - since);
+  for (const Actor& actor : graph.leaders()) {
+    if (actor.is_held_up()) longest = std::max(longest, actor.quiet_time);
   }
   return longest;
 }
 
-Finding communication_failure(const Job& job, const Record& witness) {
-  const auto failed =
-      ranks_where(job, [](const Record& rank) { return fate_of(rank) == Fate::failed; });
-  Finding finding{.kind = job.missing_ranks().empty() ? Kind::comm_error : Kind::incomplete,
-                  .claim = fmt::format("communication failed on {}, and the cause is not known",
-                                       name_ranks(failed)),
-                  .witness = &witness,
-                  .error = fatal_error(witness),
-                  .operation = open_operation(witness)};
-  if (finding.kind == Kind::comm_error) note_network(job, finding);
-  return finding;
+Finding broken_communication(const Job& job, const Record& witness) {
+  found::BrokenCommunication what;
+  for (const Record& rank : job.ranks) {
+    if (fate_of(rank) == Fate::failed) what.failed.push_back(rank.rank());
+  }
+  return {.what = std::move(what),
+          .kind = job.missing_ranks().empty() ? Kind::comm_error : Kind::incomplete,
+          .witness = &witness,
+          .error = fatal_error(witness),
+          .operation = open_operation(witness),
+          .certainty = Certainty::possible};
 }
 
-Finding stopped_job(const Job& job, const Limits& limits) {
+// MPICH's launcher kills all ranks at once when one dies, and without the plugin it leaves no mark.
+bool may_answer_a_death(const Job& job) {
+  const Record& first = job.ranks.front();
+  const format::Observed& observed = first.observed;
+  return first.identity.launcher == record::Launcher::hydra &&
+         (observed.launcher_death_time == 0 ||
+          observed.launcher_death_time > observed.death_time) &&
+         std::all_of(job.ranks.begin(), job.ranks.end(),
+                     [](const Record& rank) { return fate_of(rank) == Fate::vanished; });
+}
+
+Finding stopped_job(const Evidence& evidence) {
+  using Doubt = found::StoppedJob::Doubt;
+  const Job& job = evidence.job;
   const auto asked = std::find_if(job.ranks.begin(), job.ranks.end(),
                                   [](const Record& rank) { return rank.stop.time != 0; });
   const bool was_asked = asked != job.ranks.end();
-  const std::string_view signal = common::signal_name(was_asked ? asked->stop.signal : SIGKILL);
   const bool by_launcher = !was_asked || asked->stop.sender == asked->identity.launcher_pid;
+  found::StoppedJob what{.signal = was_asked ? asked->stop.signal : SIGKILL,
+                         .longest_wait = longest_wait(evidence.graph)};
+  what.doubt = what.longest_wait >= evidence.limits.stall_time ? Doubt::long_wait
+               : by_launcher && !job.missing_ranks().empty()   ? Doubt::absent_rank
+               : may_answer_a_death(job)                       ? Doubt::launcher_without_plugin
+                                                               : Doubt::none;
+  if (what.doubt != Doubt::none)
+    return {.what = what, .kind = Kind::incomplete, .certainty = Certainty::possible};
 
-  const int64_t wait = longest_wait(job);
-  if (wait >= limits.stall_time) {
-    return {.kind = Kind::incomplete,
-            .claim = fmt::format(
-                "the job was stopped by {} during a wait of {} s, whose cause is not known", signal,
-                wait / common::kSecond)};
+  // Whoever stopped the job may have done so because it seemed to hang.
+  Finding finding;
+  auto stuck = explain_long_waits(job, evidence.graph, timing::kNotableWait);
+  if (stuck && !stuck->culprits.empty()) {
+    finding = std::move(*stuck);
+    what.awaited = std::exchange(finding.culprits, {});
+    what.longest_wait = std::exchange(finding.duration, 0);
   }
-  if (by_launcher && !job.missing_ranks().empty()) {
-    return {.kind = Kind::incomplete,
-            .claim = fmt::format(
-                "the job was stopped by {}, perhaps because of a rank without a record", signal)};
-  }
-  Finding finding{.kind = Kind::interrupted,
-                  .claim = fmt::format("the whole job was stopped by {}", signal)};
-  if (wait >= 2 * common::kSecond) {
-    finding.notes.push_back(
-        fmt::format("by then, a rank had been waiting for {} s", wait / common::kSecond));
-  }
-  const auto unmarked = [](const Record& rank) { return fate_of(rank) == Fate::vanished; };
-  const auto& observed = job.ranks.front().observed;
-  if (std::all_of(job.ranks.begin(), job.ranks.end(), unmarked) &&
-      job.ranks.front().identity.launcher == record::Launcher::hydra &&
-      (observed.launcher_death_time == 0 || observed.launcher_death_time > observed.death_time)) {
-    finding.kind = Kind::incomplete;
-    finding.claim =
-        "all ranks were killed at once, as MPICH's launcher also does when one of them dies";
-    finding.notes.emplace_back(
-        "to tell the two apart, set LD_PRELOAD for mpirun itself, or use ranktrace run");
-  }
+  finding.what = std::move(what);
+  finding.kind = Kind::interrupted;
   return finding;
 }
 
 }  // namespace
 
-void note_network(const Job& job, Finding& finding) {
-  std::set<std::string_view> hosts;
-  for (const Record& rank : job.ranks) hosts.insert(rank.host);
-  if (hosts.size() < 2) return;
-  finding.notes.push_back(
-      fmt::format("all {} hosts gave their records, and no rank is late or gone; check the network "
-                  "between them",
-                  hosts.size()));
+Outcome find_unexplained_end(const Evidence& evidence) {
+  if (!evidence.earlier.empty()) return {};
+  if (const Record* witness = first_to_fail(evidence.job))
+    return Outcome::of(broken_communication(evidence.job, *witness));
+  return has_failed_rank(evidence.job) ? Outcome::of(stopped_job(evidence)) : Outcome();
 }
 
-std::optional<Finding> find_unexplained(const Job& job, const Limits& limits) {
-  if (const Record* witness = first_to_fail(job)) return communication_failure(job, *witness);
-  if (has_failed_rank(job)) return stopped_job(job, limits);
-  if (job.unreadable.empty() || job.missing_ranks().empty()) return std::nullopt;
-  return Finding{.kind = Kind::incomplete,
-                 .claim = "the readable records show no failure, but some cannot be read"};
+Outcome find_unchecked(const Evidence& evidence) {
+  if (!evidence.earlier.empty()) return {};
+  std::vector<Gap> gaps = evidence.job.gaps();
+  std::erase_if(gaps, [](const Gap& gap) { return !gap.may_hide_a_failure(); });
+  if (gaps.empty()) return {};
+  return Outcome::of({.what = found::Unchecked{},
+                      .kind = Kind::incomplete,
+                      .limits = std::move(gaps),
+                      .certainty = Certainty::possible});
 }
 
 }  // namespace ranktrace::analysis

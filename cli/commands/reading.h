@@ -1,7 +1,7 @@
 // What the subcommands that read records share.
 #pragma once
 
-#include "analysis/rules/rules.h"
+#include "analysis/rules/diagnose.h"
 #include "cli/commands/commands.h"
 
 namespace ranktrace::cli {

@@ -12,7 +12,7 @@ int report_command(const ReadOptions& options) {
   // It is never freed: for a large job, that would take a tenth of the time.
   static analysis::Job& job = *new analysis::Job;
   job = read_job(options);
-  const analysis::Finding finding = diagnose_in_depth(job, limits_for(job));
+  const analysis::Diagnosis finding = diagnose_in_depth(job, limits_for(job));
   analysis::Symbolizer symbolizer(!options.raw, job.resolved);
   const report::Verdict verdict = report::make_verdict(job, finding, symbolizer);
   if (options.format == "json") {

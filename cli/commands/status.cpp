@@ -13,7 +13,7 @@
 #include "report/text/report_text.h"
 #include "report/text/terminal.h"
 #include "report/verdict/rank_report.h"
-#include "report/verdict/wait_sides.h"
+#include "report/words/rows.h"
 #include "report/words/words.h"
 
 namespace ranktrace::cli {
@@ -21,7 +21,6 @@ namespace {
 
 using analysis::Job;
 using analysis::Record;
-using analysis::Standing;
 
 constexpr size_t kMaxLines = 20;
 
@@ -55,32 +54,32 @@ void add_progress(report::Lines& lines, const Job& job) {
 }
 
 void add_ranks(report::Lines& lines, const Job& job, analysis::Symbolizer& symbolizer) {
-  const analysis::Waits waits = analysis::find_waits(job);
-  std::vector<size_t> waiting;
-  std::map<std::string, analysis::Side> idle;
-  for (size_t index = 0; index < waits.standings.size(); ++index) {
-    const Standing& standing = waits.standings[index];
-    if (standing.waits() && !standing.is_stopped) {
-      waiting.push_back(index);
-      continue;
+  const analysis::WaitGraph graph = analysis::graph_waits(job);
+  std::vector<analysis::ActorId> waiting;
+  std::map<std::string, std::vector<analysis::ActorId>> idle;
+  for (analysis::ActorId leader = 0; leader < graph.rank_count; ++leader) {
+    const analysis::Actor& thread = graph.actors[leader];
+    if (thread.waits() && !thread.is_stopped) {
+      waiting.push_back(graph.front_of(leader));
+    } else {
+      idle[report::describe_idle(thread)].push_back(leader);
     }
-    const std::string text = report::describe_idle(standing);
-    idle.try_emplace(text, analysis::Side{{}, text, standing.rank, standing.operation})
-        .first->second.ranks.push_back(standing.rank->rank());
   }
-  std::vector<analysis::Side> sides = report::sides_of_waits(waits, waiting);
-  for (auto& [text, side] : idle) sides.push_back(std::move(side));
-
   std::vector<report::ShownSide> shown;
-  for (const analysis::Side& side : sides) {
-    const int64_t seconds =
-        waits.standings[side.rank - job.ranks.data()].quiet_time / common::kSecond;
-    const bool is_timed = side.operation != nullptr && seconds > 0;
-    shown.push_back({side.ranks,
-                     is_timed ? fmt::format("{}, for {} s", side.text, seconds) : side.text,
-                     side.operation == nullptr || shown.size() >= kMaxLines
+  const auto show = [&](analysis::RankSet ranks, const std::string& text, const Record& rank,
+                        const analysis::Operation* place) {
+    const int64_t seconds = graph.actors[job.index_of(rank)].quiet_time / common::kSecond;
+    const bool is_timed = place != nullptr && seconds > 0;
+    shown.push_back({std::move(ranks), is_timed ? fmt::format("{}, for {} s", text, seconds) : text,
+                     place == nullptr || shown.size() >= kMaxLines
                          ? std::nullopt
-                         : report::site_of(*side.rank, *side.operation, symbolizer)});
+                         : report::site_of(rank, *place, symbolizer)});
+  };
+  for (const analysis::Wait& wait : fold_waits(graph, waiting))
+    show(wait.ranks, report::describe_wait(wait), *wait.rank, wait.place);
+  for (const auto& [text, leaders] : idle) {
+    const analysis::Actor& first = graph.actors[leaders.front()];
+    show(graph.ranks_of(leaders), text, *first.rank, first.last_operation);
   }
   report::add_sides(lines, shown, kMaxLines);
 }

@@ -2,7 +2,7 @@
 #include <fmt/format.h>
 
 #include "analysis/load/load.h"
-#include "analysis/rules/rules.h"
+#include "analysis/rules/diagnose.h"
 #include "cli/doctor/checks.h"
 #include "cli/doctor/scratch.h"
 #include "cli/preload.h"

@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "analysis/rules/agreement.h"
 #include "common/text.h"
+#include "report/words/rows.h"
 #include "report/words/words.h"
 
 namespace ranktrace::report {
@@ -21,7 +21,7 @@ CellState state_of(const Operation& operation) {
 
 std::string arguments_of(const Record& rank, const Operation& operation) {
   if ((operation.tag.flags & record::format::kUneven) != 0) return "sizes may differ by rank";
-  const std::string call = analysis::describe_call(rank, operation);
+  const std::string call = describe_call(rank, operation);
   const size_t name_size = name_operation(rank, operation).size();
   return std::string(common::slice(call, call.find_first_not_of(", ", name_size)));
 }

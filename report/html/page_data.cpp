@@ -9,6 +9,7 @@
 #include "report/text/places.h"
 #include "report/text/report_text.h"
 #include "report/text/trace_text.h"
+#include "report/words/words.h"
 
 namespace ranktrace::report {
 namespace {
@@ -78,6 +79,11 @@ Json verdict_json(const Verdict& verdict, bool full) {
                 {"is_victim", group.waited_for_culprit},
                 {"site", name_location(group.location)}};
   };
+  std::vector<std::string> notes;
+  for (const ShownStandstill& each : verdict.standstills) {
+    if (notes.size() < kMaxRows) notes.push_back(name_rank(each.rank) + ": " + each.text);
+  }
+  notes.insert(notes.end(), verdict.notes.begin(), verdict.notes.end());
   return {
       {"kind", name_of(verdict.kind)},
       {"summary", verdict.summary},
@@ -88,7 +94,7 @@ Json verdict_json(const Verdict& verdict, bool full) {
       {"source", lines_json(verdict.location ? trace_text({*verdict.location}, full) : "")},
       {"sides", cut_list(verdict.sides, kMaxRows, side_json)},
       {"bystanders", cut_list(verdict.bystanders, kMaxRows, bystanders_json)},
-      {"notes", verdict.notes},
+      {"notes", notes},
       {"witness", verdict.report ? verdict.report->rank->rank() : -1},
       {"report", lines_json(verdict.report ? render_rank_report(*verdict.report, full, "") : "")}};
 }
@@ -244,7 +250,7 @@ std::string page_data(const Job& job, const Finding& finding, const Verdict& ver
              sets_json(job, [](const Record& rank) { return name_of(analysis::fate_of(rank)); })},
             {"verdict", verdict_json(verdict, full)},
             {"maps", maps_json(map_operations(job, finding, sites))},
-            {"waits", waits_json(graph_waits(job, finding, verdict, sites))},
+            {"waits", waits_json(draw_waits(job, finding, sites))},
             {"stacks", stacks_json(job, finding, verdict, full, symbolizer)}};
   make_printable(data);
   std::string text;

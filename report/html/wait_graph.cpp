@@ -4,7 +4,7 @@
 #include <set>
 #include <span>
 
-#include "analysis/graph/waits.h"
+#include "analysis/graph/wait_graph.h"
 #include "analysis/knowledge/evidence.h"
 #include "report/html/cells.h"
 #include "report/text/places.h"
@@ -13,9 +13,8 @@
 namespace ranktrace::report {
 namespace {
 
+using analysis::Actor;
 using analysis::Need;
-using analysis::Standing;
-using analysis::Waits;
 
 constexpr size_t kMaxNodes = 12;
 
@@ -33,39 +32,6 @@ Partition partition_by(size_t size, KeyOf key_of) {
     partition.node_of.push_back(nodes.try_emplace(key_of(index), nodes.size()).first->second);
   partition.count = nodes.size();
   return partition;
-}
-
-Need need_of_victim(const analysis::Job& job, const analysis::Record& victim,
-                    const analysis::Operation& open, const std::vector<int>& culprits) {
-  const int peer = analysis::global_peer(victim, open);
-  const bool has_peer = open.channel() > record::Channel::collective && peer >= 0;
-  Need need;
-  for (const int other : has_peer ? std::span(&peer, 1) : std::span(culprits)) {
-    const analysis::Record* rank = job.find(other);
-    if (rank != nullptr && analysis::waits_for(victim, open, *rank))
-      need.ranks.push_back(rank - job.ranks.data());
-  }
-  return need;
-}
-
-// Waits are taken at a node's first failure, and some victims reached their operation only later.
-void add_victims(const analysis::Job& job, const Verdict& verdict, Waits& waits) {
-  std::map<std::tuple<uint64_t, record::Channel, uint64_t, int>, size_t> known;
-  for (const Bystanders& victims : verdict.bystanders) {
-    if (!victims.waited_for_culprit) continue;
-    for (const int victim : victims.ranks) {
-      Standing& standing = waits.standings[job.find(victim) - job.ranks.data()];
-      const analysis::Operation* open = analysis::open_operation(*standing.rank);
-      if (!standing.needs.empty() || open == nullptr) continue;
-      const auto [need, is_new] = known.try_emplace(
-          {open->group, open->channel(), open->sequence, open->tag.peer}, waits.needs.size());
-      if (is_new)
-        waits.needs.push_back(need_of_victim(job, *standing.rank, *open, verdict.culprits));
-      standing.stance = analysis::Stance::blocked;
-      standing.operation = open;
-      standing.needs = {need->second};
-    }
-  }
 }
 
 // Keeps the nodes that are nearest to the culprits, or else to the witness's node.
@@ -106,25 +72,31 @@ void keep_nearest(WaitGraph& graph, size_t witness) {
 
 class Grapher {
  public:
-  Grapher(const analysis::Finding& finding, const Waits& waits, Sites& sites)
-      : finding_(finding), waits_(waits), sites_(sites), needed_by_(waits.standings.size()) {
-    for (const analysis::Side& side : finding.sides) {
-      if (finding.kind == analysis::Kind::deadlock)
-        cycle_.insert(side.ranks.begin(), side.ranks.end());
+  Grapher(const Finding& finding, const analysis::WaitGraph& waits, Sites& sites)
+      : finding_(finding), waits_(waits), sites_(sites), needed_by_(waits.rank_count) {
+    for (const analysis::Wait& wait : finding.waits) {
+      if (finding.kind == Kind::deadlock) cycle_.insert(wait.ranks.begin(), wait.ranks.end());
     }
-    for (size_t need = 0; need < waits.needs.size(); ++need) {
-      for (const size_t rank : waits.needs[need].ranks) needed_by_[rank].push_back(need);
+    std::set<size_t> shown_needs;
+    for (size_t rank = 0; rank < waits.rank_count; ++rank) {
+      Actor& front = fronts_.emplace_back(waits.actors[waits.front_of(rank)]);
+      std::erase_if(front.needs, [&](size_t need) { return waits.needs[need].is_within_rank; });
+      shown_needs.insert(front.needs.begin(), front.needs.end());
     }
-    for (size_t index = 0; index < waits.standings.size(); ++index) {
-      const Standing& standing = waits.standings[index];
-      if (standing.waits() || !needed_by_[index].empty() || finding.blames(standing.rank->rank()))
+    for (const size_t need : shown_needs) {
+      for (const size_t actor : waits.needs[need].from)
+        needed_by_[waits.leader_of(actor)].push_back(need);
+    }
+    for (size_t index = 0; index < fronts_.size(); ++index) {
+      const Actor& front = fronts_[index];
+      if (front.waits() || !needed_by_[index].empty() || finding.blames(front.rank->rank()))
         drawn_.push_back(index);
     }
   }
 
   WaitGraph build() {
     Partition partition = partition_by(drawn_.size(), [&](size_t index) {
-      return std::tuple(look_of(index, true), standing_of(index).needs, needed_by_[drawn_[index]]);
+      return std::tuple(look_of(index, true), front_of(index).needs, needed_by_[drawn_[index]]);
     });
     WaitGraph graph{.is_exact = partition.count <= kMaxNodes};
     if (!graph.is_exact) partition = fold();
@@ -132,7 +104,7 @@ class Grapher {
     add_edges(partition, graph);
     size_t witness = SIZE_MAX;
     for (size_t index = 0; index < drawn_.size(); ++index) {
-      if (standing_of(index).rank == finding_.witness) witness = partition.node_of[index];
+      if (front_of(index).rank == finding_.witness) witness = partition.node_of[index];
     }
     keep_nearest(graph, witness);
     return graph;
@@ -141,27 +113,29 @@ class Grapher {
  private:
   using Look = std::tuple<std::string, std::string, bool, bool>;
 
-  [[nodiscard]] const Standing& standing_of(size_t index) const {
-    return waits_.standings[drawn_[index]];
-  }
+  [[nodiscard]] const Actor& front_of(size_t index) const { return fronts_[drawn_[index]]; }
 
   [[nodiscard]] WaitNode node_of(size_t index, bool is_exact) const {
-    const Standing& standing = standing_of(index);
-    const analysis::Record& rank = *standing.rank;
+    const Actor& front = front_of(index);
+    const analysis::Record& rank = *front.rank;
     WaitNode node{.is_culprit = finding_.blames(rank.rank()),
-                  .is_waiting = standing.waits() && !standing.is_stopped,
+                  .is_waiting = front.waits() && !front.is_stopped,
                   .is_in_cycle = cycle_.contains(rank.rank())};
+    if (!node.is_waiting && front.is_stream) {
+      node.text = "its GPU does not get past " + name_operation(rank, *front.operation);
+      return node;
+    }
     if (!node.is_waiting) {
       const bool is_plain = !is_exact && analysis::fate_of(rank) == analysis::Fate::running &&
-                            !standing.is_stopped && standing.stance == analysis::Stance::outside;
-      node.text = is_plain ? "outside any operation" : describe_idle(standing);
+                            !front.is_stopped && front.state == analysis::ActorState::running;
+      node.text = is_plain ? "outside any operation" : describe_idle(front);
       // The launcher stopped it only afterwards.
-      if (standing.stance == analysis::Stance::outside && !standing.is_stopped &&
+      if (front.state == analysis::ActorState::running && !front.is_stopped &&
           analysis::fate_of(rank) == analysis::Fate::stopped)
         node.text = "outside any operation, until the job was stopped";
       return node;
     }
-    const analysis::Operation& operation = *standing.operation;
+    const analysis::Operation& operation = *front.operation;
     node.text = "in " + (is_exact ? name_operation(rank, operation) : name_call(operation));
     if (const auto& site = sites_.of(rank, analysis::place_of_wait(rank, operation)))
       node.site = name_location(*site);
@@ -191,7 +165,7 @@ class Grapher {
       const auto targets = targets_of(partition);
       Partition finer = partition_by(drawn_.size(), [&](size_t index) {
         std::set<size_t> awaited;
-        for (const size_t need : standing_of(index).needs)
+        for (const size_t need : front_of(index).needs)
           awaited.insert(targets[need].begin(), targets[need].end());
         return std::pair(partition.node_of[index], awaited);
       });
@@ -206,7 +180,7 @@ class Grapher {
       WaitNode own = node_of(index, true);
       if (partition.node_of[index] == graph.nodes.size()) graph.nodes.push_back(own);
       WaitNode& node = graph.nodes[partition.node_of[index]];
-      node.ranks.push_back(standing_of(index).rank->rank());
+      node.ranks.push_back(front_of(index).rank->rank());
       if (node.text != own.text) node.text = node_of(index, false).text;
     }
   }
@@ -217,15 +191,15 @@ class Grapher {
     std::set<std::tuple<size_t, size_t, bool>> followed;
     std::map<std::pair<size_t, size_t>, bool> edges;
     for (size_t index = 0; index < drawn_.size(); ++index) {
-      const Standing& standing = standing_of(index);
+      const Actor& front = front_of(index);
       const size_t from = partition.node_of[index];
-      for (const size_t number : standing.needs) {
+      for (const size_t number : front.needs) {
         const Need& need = waits_.needs[number];
-        const bool is_certain = standing.needs.size() == 1 && !need.is_vague &&
-                                (!need.is_met_by_any || need.ranks.size() == 1);
+        const bool is_certain = front.needs.size() == 1 && !need.is_vague &&
+                                (need.mode == Need::Mode::all || need.from.size() == 1);
         if (!followed.emplace(from, number, is_certain).second) continue;
         for (const size_t to : targets[number]) edges[{from, to}] |= is_certain;
-        if (!need.has_unknown_rank) continue;
+        if (need.gaps.empty()) continue;
         edges.try_emplace({from, unknown}, false);
         graph.nodes.resize(unknown + 1, {.text = "their records are missing or incomplete"});
       }
@@ -235,19 +209,22 @@ class Grapher {
   }
 
   const analysis::Finding& finding_;
-  const Waits& waits_;
+  const analysis::WaitGraph& waits_;
   Sites& sites_;
   std::vector<std::vector<size_t>> needed_by_;  // For each rank, the needs that lack it.
-  std::vector<size_t> drawn_;                   // Indices of standings.
+  std::vector<size_t> drawn_;                   // Indices of ranks.
+  std::vector<Actor> fronts_;  // For each rank, the thread or stream that shows its wait.
   std::set<int> cycle_;
 };
 
 }  // namespace
 
-WaitGraph graph_waits(const analysis::Job& job, const analysis::Finding& finding,
-                      const Verdict& verdict, Sites& sites) {
-  Waits waits = analysis::find_waits(job);
-  add_victims(job, verdict, waits);
+WaitGraph draw_waits(const Job& job, const Finding& finding, Sites& sites) {
+  // After a rank's failure, some victims reach their operation only later.
+  const bool is_hang =
+      !finding.waits.empty() || finding.culprits.empty() || finding.kind == Kind::straggler;
+  const analysis::WaitGraph waits =
+      is_hang ? analysis::graph_waits(job) : analysis::graph_aftermath(job, finding.culprits);
   return Grapher(finding, waits, sites).build();
 }
 

@@ -30,7 +30,6 @@ struct WaitGraph {
   size_t ranks_left_out = 0;
 };
 
-WaitGraph graph_waits(const analysis::Job& job, const analysis::Finding& finding,
-                      const Verdict& verdict, Sites& sites);
+WaitGraph draw_waits(const Job& job, const Finding& finding, Sites& sites);
 
 }  // namespace ranktrace::report

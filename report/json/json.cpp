@@ -96,10 +96,33 @@ Json cuda_json(const CudaError& error) {
           {"earlier_launches", error.has_earlier_launches}};
 }
 
+Json standstill_json(const ShownStandstill& standstill) {
+  return {{"rank", standstill.rank},
+          {"part", standstill.is_at_gpu ? "gpu" : "host"},
+          {"text", standstill.text}};
+}
+
+Json group_id(uint64_t id) { return known(id != 0, fmt::format("{:016x}", id)); }
+
+Json gap_json(const ShownGap& shown) {
+  constexpr size_t kMaxListedRanks = 1 << 20;
+  std::vector<int> ranks = shown.gap.ranks;
+  ranks.resize(std::min(ranks.size(), kMaxListedRanks));
+  return {{"why", name_of(shown.gap.why)},
+          {"ranks", ranks},
+          {"group", group_id(shown.gap.group)},
+          {"text", shown.text}};
+}
+
+Json other_finding_json(const OtherFinding& other) {
+  return {{"kind", name_of(other.kind)}, {"ranks", other.ranks}, {"text", other.text}};
+}
+
 Json verdict_json(const Verdict& verdict) {
   return {
       {"kind", name_of(verdict.kind)},
       {"summary", verdict.summary},
+      {"certainty", name_of(verdict.certainty)},
       {"culprit_ranks", verdict.culprits},
       {"location", location_json(verdict.location)},
       {"step", step_json(verdict.step)},
@@ -110,12 +133,13 @@ Json verdict_json(const Verdict& verdict) {
       {"stack", verdict.report ? array_of(verdict.report->stack, frame_json) : Json::array()},
       {"worker_stack",
        verdict.report ? array_of(verdict.report->worker_stack, frame_json) : Json::array()},
+      {"standstills", array_of(verdict.standstills, standstill_json)},
       {"sides", array_of(verdict.sides, side_json)},
       {"other_ranks", array_of(verdict.bystanders, bystanders_json)},
-      {"notes", verdict.notes}};
+      {"notes", verdict.notes},
+      {"gaps", array_of(verdict.gaps, gap_json)},
+      {"other_findings", array_of(verdict.others, other_finding_json)}};
 }
-
-Json group_id(uint64_t id) { return known(id != 0, fmt::format("{:016x}", id)); }
 
 Json buffer_json(const record::format::Buffer& buffer) {
   return {{"storage", name_of(buffer.storage)},

@@ -9,14 +9,15 @@
 
 namespace ranktrace::report {
 
-std::string describe_idle(const analysis::Standing& standing) {
-  const analysis::Fate fate = analysis::fate_of(*standing.rank);
+std::string describe_idle(const analysis::Actor& thread) {
+  const analysis::Fate fate = analysis::fate_of(*thread.rank);
   if (fate != analysis::Fate::running) return std::string(name_of(fate));
-  std::string text = standing.is_stopped                         ? "stopped"
-                     : standing.stance == analysis::Stance::gone ? "leaving"
-                                                                 : "outside any operation";
-  if (standing.operation == nullptr) return text + ", before the first";
-  return text + ", after " + name_operation(*standing.rank, *standing.operation);
+  std::string text = thread.is_stopped                               ? "stopped"
+                     : thread.state == analysis::ActorState::ended   ? "leaving"
+                     : thread.state == analysis::ActorState::unknown ? "at an unknown place"
+                                                                     : "outside any operation";
+  if (thread.last_operation == nullptr) return text + ", before the first";
+  return text + ", after " + name_operation(*thread.rank, *thread.last_operation);
 }
 
 // Ranks mostly share their stacks, and each is resolved once.

@@ -4,13 +4,13 @@
 #include <map>
 #include <string>
 
-#include "analysis/graph/waits.h"
+#include "analysis/graph/wait_graph.h"
 #include "report/names.h"
 
 namespace ranktrace::report {
 
 // For a rank that waits in no operation: "outside any operation, after barrier #3", or its fate.
-std::string describe_idle(const analysis::Standing& standing);
+std::string describe_idle(const analysis::Actor& thread);
 
 struct Place {
   std::string heading;  // "in barrier #4"; empty for a rank with a stack outside any operation.

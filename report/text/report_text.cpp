@@ -17,6 +17,8 @@ constexpr size_t kMaxMessageLines = 12;
 constexpr size_t kMaxVerdictLine = 300;
 constexpr size_t kMaxPlaces = 4;
 constexpr size_t kMaxSides = 5;
+constexpr size_t kMaxStandstills = 2;
+constexpr size_t kRoomOfReport = 5;  // A log's verdict is short, and a report's shows the chain.
 constexpr size_t kMaxSideLine = 180;
 constexpr size_t kMaxLaunches = 8;
 constexpr size_t kMaxNotes = 4;
@@ -46,7 +48,8 @@ std::string describe_rank(const analysis::Record& rank) {
   }
   text += "; ";
   const analysis::Operation* last = analysis::last_operation(rank);
-  if (last == nullptr) return text + "no operation yet";
+  if (last == nullptr)
+    return text + (rank.is_imported() ? "it lists no operation" : "no operation yet");
   return text +
          fmt::format("last operation: {}, {}", name_operation(rank, *last), name_of(last->state));
 }
@@ -88,7 +91,7 @@ std::string describe_bystanders(const Bystanders& group, const Verdict& verdict)
                      where);
 }
 
-std::string describe_side(const char* side, const record::format::Buffer& buffer) {
+std::string describe_buffer_as(const char* side, const record::format::Buffer& buffer) {
   const std::string described = describe_buffer(buffer);
   return described.empty() ? described : fmt::format(", {} {}", side, described);
 }
@@ -157,11 +160,22 @@ void add_sides(Lines& lines, std::span<const ShownSide> sides, size_t limit) {
     lines.add(2, fmt::format("and {} more; --format json lists them", sides.size() - limit));
 }
 
-std::string render_verdict(const Verdict& verdict, std::string_view folder,
-                           std::string_view title) {
+namespace {
+
+void add_standstills(Lines& lines, std::span<const ShownStandstill> standstills, size_t limit) {
+  for (const ShownStandstill& each : standstills.first(std::min(limit, standstills.size())))
+    lines.add(2, fmt::format("{}: {}", name_rank(each.rank), each.text), kMaxSideLine);
+  if (standstills.size() > limit)
+    lines.add(2, fmt::format("and {} more; --format json lists them", standstills.size() - limit));
+}
+
+// `room` multiplies how many rows and notes it may have.
+std::string render_verdict_in(size_t room, const Verdict& verdict, std::string_view folder,
+                              std::string_view title) {
   Lines lines(kJobPrefix);
   lines.add(0, fmt::format("{}: {}", title, verdict.summary), 2 * kMaxVerdictLine);
-  add_sides(lines, verdict.sides, kMaxSides);
+  add_standstills(lines, verdict.standstills, kMaxStandstills * room);
+  add_sides(lines, verdict.sides, kMaxSides * room);
   if (!verdict.message.empty()) lines.add(2, first_line(verdict.message), kMaxVerdictLine);
   if (const auto parts =
           verdict.report ? describe_suspects(*verdict.report, 3) : std::vector<std::string>();
@@ -178,11 +192,18 @@ std::string render_verdict(const Verdict& verdict, std::string_view folder,
   }
   if (elsewhere > 0) lines.add(2, fmt::format("other ranks, {} in all, were elsewhere", elsewhere));
   // The last notes say what evidence is missing.
-  const size_t first_note = verdict.notes.size() - std::min(verdict.notes.size(), kMaxNotes);
+  const size_t first_note = verdict.notes.size() - std::min(verdict.notes.size(), kMaxNotes * room);
   for (const std::string& note : std::span(verdict.notes).subspan(first_note))
     lines.add(2, note, kMaxVerdictLine);
   if (!folder.empty()) lines.add(2, "more: ranktrace report " + shell_word(folder));
   return lines.text();
+}
+
+}  // namespace
+
+std::string render_verdict(const Verdict& verdict, std::string_view folder,
+                           std::string_view title) {
+  return render_verdict_in(1, verdict, folder, title);
 }
 
 std::string render_report(const analysis::Job& job, const Verdict& verdict, bool full) {
@@ -198,7 +219,7 @@ std::string render_report(const analysis::Job& job, const Verdict& verdict, bool
     others.add(0, fmt::format("and {} more; --format json lists them",
                               job.earlier_jobs.size() - kMaxEarlierJobs));
   }
-  return others.text() + text + render_verdict(verdict);
+  return others.text() + text + render_verdict_in(kRoomOfReport, verdict, {}, "verdict");
 }
 
 std::string render_operations(const analysis::Job& job, analysis::Symbolizer& symbolizer) {
@@ -209,8 +230,8 @@ std::string render_operations(const analysis::Job& job, analysis::Symbolizer& sy
       const auto site = site_of(rank, operation, symbolizer);
       lines.add(operation.parent == 0 ? 0 : 2,
                 fmt::format("{}{}{}: {}{}", name_operation(rank, operation),
-                            describe_side("send", operation.tag.send),
-                            describe_side("receive", operation.tag.receive),
+                            describe_buffer_as("send", operation.tag.send),
+                            describe_buffer_as("receive", operation.tag.receive),
                             name_of(operation.state), name_location(site, " (", ")")));
     }
     text += lines.text();

@@ -11,38 +11,29 @@
 namespace ranktrace::report {
 namespace {
 
-bool waits_for_any(const Job& job, const Record& rank, const Operation& operation,
-                   const std::vector<int>& culprits) {
-  const analysis::Group* group = rank.find_group(operation.group);
-  if (group == nullptr) return false;
-  const auto is_awaited = [&](int other) {
-    return std::binary_search(culprits.begin(), culprits.end(), other) &&
-           waits_for(rank, operation, *job.find(other));
-  };
-  if (operation.channel() > record::Channel::collective && is_awaited(global_peer(rank, operation)))
-    return true;
-  if (operation.channel() == record::Channel::send ||
-      operation.channel() == record::Channel::receive)
-    return false;
-  if (std::ssize(culprits) <= group->size)
-    return std::any_of(culprits.begin(), culprits.end(), is_awaited);
-  const std::vector<int> members = group->all_members();
-  return std::any_of(members.begin(), members.end(), is_awaited);
+// Which needs lack a culprit. Many ranks share each.
+std::vector<bool> needs_of_culprits(const analysis::WaitGraph& graph, const Finding& finding) {
+  std::vector<bool> lacks_culprit;
+  for (const analysis::Need& need : graph.needs) {
+    const bool is_wildcard = need.is_vague && need.group_size == 0;
+    lacks_culprit.push_back(!need.is_within_rank && !is_wildcard &&
+                            std::any_of(need.from.begin(), need.from.end(), [&](size_t actor) {
+                              return finding.blames(graph.actors[actor].rank->rank());
+                            }));
+  }
+  return lacks_culprit;
 }
 
-Bystanders locate(const Job& job, const Record& rank, const Finding& finding, Sites& sites) {
-  Bystanders place;
-  const Operation* operation = open_operation(rank);
-  place.is_open = operation != nullptr;
-  if (const Operation* last = last_communication(rank);
-      operation == nullptr && last != nullptr && last->state >= record::State::untracked) {
-    operation = last;
-  }
-  if (operation == nullptr) return place;
+Bystanders locate(const analysis::Actor& actor, const std::vector<bool>& lacks_culprit,
+                  Sites& sites) {
+  const Record& rank = *actor.rank;
+  Bystanders place{.is_open = actor.waits() || actor.is_stream};
+  const Operation* operation = actor.operation;
+  if (operation == nullptr || (!place.is_open && operation->state < record::State::untracked))
+    return {};
   place.operation = name_operation(rank, *operation);
   place.location = sites.of(rank, place_of_wait(rank, *operation));
-  place.waited_for_culprit =
-      place.is_open && waits_for_any(job, rank, *operation, finding.culprits);
+  place.waited_for_culprit = !actor.needs.empty() && lacks_culprit[actor.needs.front()];
   return place;
 }
 
@@ -55,9 +46,14 @@ std::vector<Bystanders> find_bystanders(const Job& job, const Finding& finding,
   std::map<std::tuple<std::string, std::string, bool>, size_t> by_place;
   std::set<int> named(finding.culprits.begin(), finding.culprits.end());
   for (const Side& side : finding.sides) named.insert(side.ranks.begin(), side.ranks.end());
+  for (const analysis::Wait& wait : finding.waits)
+    named.insert(wait.ranks.begin(), wait.ranks.end());
+  const analysis::WaitGraph graph = graph_aftermath(job, finding.culprits);
+  const std::vector<bool> lacks_culprit = needs_of_culprits(graph, finding);
   for (const Record& rank : job.ranks) {
     if (named.contains(rank.rank())) continue;
-    const Bystanders place = locate(job, rank, finding, sites);
+    const Bystanders place =
+        locate(graph.actors[graph.front_of(job.index_of(rank))], lacks_culprit, sites);
     const auto [entry, is_new] = by_place.try_emplace(
         {place.operation, name_location(place.location), place.waited_for_culprit}, groups.size());
     if (is_new) groups.push_back(place);

@@ -8,9 +8,9 @@
 #include "analysis/knowledge/gpu_evidence.h"
 #include "analysis/symbols/merge.h"
 #include "analysis/symbols/names.h"
-#include "common/clock.h"
 #include "common/gpu_errors.h"
 #include "common/text.h"
+#include "common/timing.h"
 #include "report/verdict/rank_report.h"
 #include "report/words/words.h"
 
@@ -105,7 +105,7 @@ void add_cuda_error(RankReport& report, const Error* call, int code, Symbolizer&
 
 void note_driver_log(RankReport& report, int64_t time) {
   for (const analysis::DriverMessage& message : report.rank->gpu.driver_log) {
-    if (std::abs(message.time - time) > common::kSecond) continue;
+    if (std::abs(message.time - time) > timing::kSameMoment) continue;
     const std::string_view text = message.text;
     return report.notes.push_back(
         fmt::format("the driver logged: {}", text.substr(0, text.find_last_not_of(" \n") + 1)));
@@ -116,7 +116,7 @@ void note_driver_log(RankReport& report, int64_t time) {
 void note_xids(RankReport& report, int64_t time) {
   std::vector<uint32_t> told;
   for (const format::Xid& xid : report.rank->gpu.xids) {
-    if (time - xid.time > 60 * common::kSecond ||
+    if (time - xid.time > timing::kRecentXid ||
         std::count(told.begin(), told.end(), xid.number) != 0)
       continue;
     told.push_back(xid.number);

@@ -7,7 +7,7 @@
 
 #include "analysis/knowledge/evidence.h"
 #include "analysis/symbols/names.h"
-#include "common/clock.h"
+#include "common/timing.h"
 #include "report/verdict/rank_report.h"
 #include "report/words/words.h"
 
@@ -34,7 +34,7 @@ void add_snapshot(const Finding& finding, RankReport& report, Symbolizer& symbol
   }
   if (report.location) return;
   if (finding.operation != nullptr) report.location = site_of(rank, *finding.operation, symbolizer);
-  if (report.stack.empty()) {
+  if (report.stack.empty() && !rank.is_imported()) {
     report.notes.emplace_back(
         rank.stopped_time != 0
             ? "a stopped process cannot give its stack; kill -CONT resumes it"
@@ -57,10 +57,10 @@ std::map<std::string, std::pair<double, Trace>> profile_of(const Record& rank,
   return lines;
 }
 
-void add_extra_time(const Finding& finding, RankReport& report, Symbolizer& symbolizer) {
+void add_extra_time(const Record& peer, RankReport& report, Symbolizer& symbolizer) {
   constexpr size_t kEnoughSamples = 16;
-  if (std::min(report.rank->samples.size(), finding.peer->samples.size()) < kEnoughSamples) return;
-  auto usual = profile_of(*finding.peer, symbolizer);
+  if (std::min(report.rank->samples.size(), peer.samples.size()) < kEnoughSamples) return;
+  auto usual = profile_of(peer, symbolizer);
   double most = 0.1;
   std::string note;
   for (auto& [line, entry] : profile_of(*report.rank, symbolizer)) {
@@ -69,20 +69,21 @@ void add_extra_time(const Finding& finding, RankReport& report, Symbolizer& symb
     most = entry.first - peers_share;
     report.stack = std::move(entry.second);
     note = fmt::format("it spends {:.0f}% of its time at {}, and {} spends {:.0f}% there",
-                       entry.first * 100, line, name_rank(finding.peer->rank()), peers_share * 100);
+                       entry.first * 100, line, name_rank(peer.rank()), peers_share * 100);
   }
   if (!note.empty()) report.notes.push_back(note);
 }
 
-void add_swallowed(const Finding& finding, RankReport& report, Symbolizer& symbolizer) {
-  const analysis::ThrowSite& site = *finding.swallowed;
+void add_swallowed(const analysis::found::Mismatch& mismatch, RankReport& report,
+                   Symbolizer& symbolizer) {
+  const analysis::ThrowSite& site = *mismatch.swallowed;
   Explanation thrown{.kind = record::ErrorKind::cpp_exception,
                      .relation = "before that, it swallowed",
                      .name = analysis::shorten(analysis::demangle_type(site.type)),
                      .trace = trace_of(*report.rank, site.stack.get(), symbolizer)};
   const Frame* frame = innermost_user_frame(thrown.trace);
   if (frame == nullptr) return;
-  if (!finding.is_swallowed_cause) {
+  if (!mismatch.is_swallowed_cause) {
     return report.notes.push_back(
         fmt::format("earlier, it alone swallowed {} at {}", thrown.name, name_location(*frame)));
   }
@@ -96,7 +97,7 @@ void add_swallowed(const Finding& finding, RankReport& report, Symbolizer& symbo
 const analysis::Snapshot* awaited_worker(const Record& rank, const analysis::Snapshot& own) {
   const analysis::Snapshot& worker = rank.snapshots[format::kOfWorker];
   const bool is_fresh = worker.stack && worker.position == own.position &&
-                        std::abs(worker.time - own.time) < common::kSecond;
+                        std::abs(worker.time - own.time) < timing::kSameMoment;
   const bool waits =
       own.stack &&
       std::any_of(own.stack->python.begin(), own.stack->python.end(), [](const auto& frame) {
@@ -106,20 +107,27 @@ const analysis::Snapshot* awaited_worker(const Record& rank, const analysis::Sna
 }
 
 RankReport make_hang_report(const Finding& finding, Symbolizer& symbolizer) {
+  namespace found = analysis::found;
   symbolizer.take_problems();
   const Record& rank = *finding.witness;
-  RankReport report{.rank = &rank, .headline = finding.claim};
-  if (finding.kind == Kind::stuck || finding.kind == Kind::interrupted) {
+  RankReport report{.rank = &rank};
+  if (finding.is_about_idle_host()) {
     add_snapshot(finding, report, symbolizer);
   } else {
-    if (finding.kind == Kind::straggler) add_extra_time(finding, report, symbolizer);
+    if (const auto* straggler = finding.as<found::Straggler>())
+      add_extra_time(*straggler->peer, report, symbolizer);
     if (report.stack.empty() && finding.operation != nullptr) {
       report.stack = trace_of(rank, finding.operation->site.get(), symbolizer);
     }
     take_location(report, report.stack);
   }
-  if (finding.swallowed != nullptr) add_swallowed(finding, report, symbolizer);
-  if (report.headline.ends_with(',')) report.headline.pop_back();
+  if (const auto* skip = finding.as<found::SkippedGroup>()) {
+    report.stack = trace_of(*skip->skipped.rank, skip->skipped.operation->site.get(), symbolizer);
+    take_location(report, report.stack);
+  }
+  if (const auto* mismatch = finding.as<found::Mismatch>();
+      mismatch != nullptr && mismatch->swallowed != nullptr)
+    add_swallowed(*mismatch, report, symbolizer);
   note_gaps(report, symbolizer);
   return report;
 }

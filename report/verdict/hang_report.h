@@ -5,6 +5,7 @@
 
 namespace ranktrace::report {
 
+// It has a headline only if the evidence gives a better one than the finding.
 RankReport make_hang_report(const Finding& finding, Symbolizer& symbolizer);
 
 // The stack of a DataLoader worker that the rank's snapshot waits for, or null.

@@ -3,20 +3,25 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <set>
 
 #include "analysis/knowledge/evidence.h"
 #include "analysis/knowledge/gpu_evidence.h"
 #include "report/verdict/bystanders.h"
 #include "report/verdict/hang_report.h"
 #include "report/verdict/rank_report.h"
+#include "report/words/findings.h"
+#include "report/words/gaps.h"
+#include "report/words/rows.h"
 #include "report/words/words.h"
 
 namespace ranktrace::report {
 namespace {
 
+using analysis::Gap;
 using record::ErrorKind;
 
-std::string claim_of(const Explanation& error) {
+std::string claim_of_error(const Explanation& error) {
   switch (error.kind) {
     case ErrorKind::python_exception: return "raised " + error.name;
     case ErrorKind::cpp_exception: return "threw " + error.name;
@@ -42,9 +47,9 @@ const Explanation* deeper_cause(const RankReport& report) {
   return nullptr;
 }
 
-std::string summary_of(const Finding& finding, const RankReport& report) {
+std::string summary_of(const Finding& finding, const Claim& claim, const RankReport& report) {
   std::string summary = name_ranks(finding.culprits) + " " +
-                        (finding.claim.empty() ? claim_of(report.errors.front()) : finding.claim);
+                        (claim.text.empty() ? claim_of_error(report.errors.front()) : claim.text);
   if (const Explanation* cause = deeper_cause(report)) {
     const Frame* own = innermost_user_frame(report.errors.front().trace);
     if (own != nullptr && report.errors.front().relation.empty())
@@ -66,7 +71,8 @@ bool is_about_waiting(const Finding& finding) {
           finding.kind == Kind::interrupted);
 }
 
-void add_hang_report(const Finding& finding, Verdict& verdict, Symbolizer& symbolizer) {
+void add_hang_report(const Finding& finding, const Claim& claim, Verdict& verdict,
+                     Symbolizer& symbolizer) {
   RankReport& report = verdict.report.emplace(make_hang_report(finding, symbolizer));
   verdict.notes.insert(verdict.notes.end(), report.notes.begin(), report.notes.end());
   if (finding.kind == Kind::interrupted) {
@@ -75,36 +81,67 @@ void add_hang_report(const Finding& finding, Verdict& verdict, Symbolizer& symbo
       verdict.notes.push_back("it was at " + name_location(*report.location));
     return;
   }
+  const bool has_own_headline = !report.headline.empty();
+  if (!has_own_headline) report.headline = claim.text;
   verdict.location = report.location;
-  // The claim may end in a comma, before its place.
-  verdict.summary = report.location && finding.claim.starts_with(report.headline) ? finding.claim
-                                                                                  : report.headline;
+  verdict.summary = report.headline;
   if (!finding.culprits.empty())
     verdict.summary = name_ranks(finding.culprits) + " " + verdict.summary;
-  if (!report.location_is_cause && finding.kind == Kind::stuck) {
+  if (!report.location_is_cause && claim.wants_last_call) {
     verdict.summary += finding.operation == nullptr
                            ? " before its first operation"
                            : " after " + name_operation(*report.rank, *finding.operation);
   }
-  if (report.location) verdict.summary += " at " + name_location(*report.location);
+  verdict.summary +=
+      name_location(report.location, claim.ends_in_aside && !has_own_headline ? ", at " : " at ");
 }
 
-std::string healthy_summary(const Job& job) {
-  const bool runs = std::any_of(job.ranks.begin(), job.ranks.end(), [](const Record& rank) {
-    return fate_of(rank) == analysis::Fate::running;
-  });
-  uint64_t operations = 0;
-  for (const Record& rank : job.ranks) operations += rank.operation_count;
-  return fmt::format("healthy{}: {} operations on {} rank{}", runs ? " so far" : "", operations,
-                     job.ranks.size(), job.ranks.size() == 1 ? "" : "s");
+void add_failure_report(const Job& job, const Finding& finding, const Claim& claim,
+                        Verdict& verdict, Symbolizer& symbolizer) {
+  RankReport& report = verdict.report.emplace(
+      make_rank_report(job, *finding.witness, finding.error, finding.operation, symbolizer));
+  const bool is_only_exit_site = finding.error != nullptr &&
+                                 finding.error->kind == ErrorKind::exit &&
+                                 !finding.error->has(format::kFatal);
+  if (!claim.text.empty() && (finding.error == nullptr || is_only_exit_site))
+    report.headline = claim.text;
+  const Explanation* cause = deeper_cause(report);
+  if (!report.errors.empty())
+    verdict.message = (cause == nullptr ? report.errors.front() : *cause).message;
+  if (!finding.culprits.empty()) {
+    verdict.summary = summary_of(finding, claim, report);
+    verdict.location = report.location;
+    if (finding.kind == Kind::exception && report.errors.front().kind == ErrorKind::signal)
+      verdict.kind = Kind::crash;
+  }
+  verdict.notes.insert(verdict.notes.end(), report.notes.begin(), report.notes.end());
+}
+
+void add_rows(const Job& job, const Finding& finding, Verdict& verdict, Symbolizer& symbolizer) {
+  Sites sites(symbolizer);
+  for (const Side& side : finding.sides) {
+    const auto& [rank, operation] = side.call;
+    verdict.sides.push_back({side.ranks, describe_side(side),
+                             operation == nullptr ? std::nullopt : sites.of(*rank, *operation)});
+  }
+  for (const analysis::Wait& wait : finding.waits)
+    verdict.sides.push_back({wait.ranks, describe_wait(wait), sites.of(*wait.rank, *wait.place)});
+  const auto* stuck = finding.as<analysis::found::Stuck>();
+  if (stuck == nullptr || finding.culprits.empty()) return;
+  for (const analysis::found::Standstill& standstill : stuck->standstills) {
+    if (!job.is_imported() && !standstill.operation.operation->is_on_gpu()) continue;
+    verdict.standstills.push_back(
+        {standstill.rank->rank(), standstill.is_at_gpu(), describe_standstill(standstill)});
+  }
 }
 
 // The step in which the verdict's place lies, if the job labels its steps.
 std::optional<int64_t> step_of(const Job& job, const Finding& finding) {
   const auto current = [](const Record& rank) { return rank.step_of(rank.operation_count + 1); };
   // A step whose operations were all skipped has left no label.
-  if (finding.kind == Kind::healthy || finding.kind == Kind::straggler ||
-      finding.is_swallowed_cause || job.ranks.empty())
+  const auto* mismatch = finding.as<analysis::found::Mismatch>();
+  if (!finding.shows_trouble() || finding.kind == Kind::straggler ||
+      (mismatch != nullptr && mismatch->is_swallowed_cause) || job.ranks.empty())
     return std::nullopt;
   if (finding.witness == nullptr) {
     const auto first = current(job.ranks.front());
@@ -124,12 +161,15 @@ void add_step(const Job& job, const Finding& finding, Verdict& verdict) {
   verdict.step = step_of(job, finding);
   if (!verdict.step) return;
   verdict.summary += ", in " + name_step(*verdict.step);
-  for (const Side& side : finding.sides) {
-    if (side.operation == nullptr || side.rank == finding.witness) continue;
-    const auto other = side.rank->step_of(side.operation->number);
+  std::vector<analysis::Call> calls;
+  for (const Side& side : finding.sides) calls.push_back(side.call);
+  for (const analysis::Wait& wait : finding.waits) calls.push_back({wait.rank, wait.place});
+  for (const auto& [rank, operation] : calls) {
+    if (operation == nullptr || rank == finding.witness) continue;
+    const auto other = rank->step_of(operation->number);
     if (!other || other == verdict.step) continue;
     return verdict.notes.push_back(
-        fmt::format("{} made its call in {}", name_rank(side.rank->rank()), name_step(*other)));
+        fmt::format("{} made its call in {}", name_rank(rank->rank()), name_step(*other)));
   }
 }
 
@@ -158,26 +198,45 @@ void note_gpu_faults(const Job& job, Verdict& verdict) {
                   name_cuda_error(open_fault(*job.find(faulted.front()))->code)));
 }
 
-void note_missing_evidence(const Job& job, const Finding& finding, Verdict& verdict) {
-  size_t history = SIZE_MAX;
-  for (const Record& rank : job.ranks) {
-    if (rank.is_shortened) history = std::min(history, rank.operations.size());
+// The JSON has every gap. The text has those that bear on this verdict.
+bool bears_on(const Gap& gap, const Diagnosis& diagnosis) {
+  switch (gap.why) {
+    case Gap::Why::duration_unknown: return !diagnosis.waits.empty();
+    case Gap::Why::silent_node: return diagnosis.as<analysis::found::LostNode>() == nullptr;
+    // No older operation can change what a rank's own failure shows.
+    case Gap::Why::history_unread:
+      return diagnosis.error == nullptr && diagnosis.kind != Kind::killed;
+    default: break;
   }
-  // No older operation can change what a rank's own failure shows.
-  if (history != SIZE_MAX && finding.error == nullptr && finding.kind != Kind::killed) {
-    verdict.notes.push_back(fmt::format(
-        "only each rank's last {} operations were compared; report --history N reads more",
-        history));
+  return gap.may_hide_a_failure() || !diagnosis.shows_trouble() ||
+         std::any_of(diagnosis.limits.begin(), diagnosis.limits.end(), [&](const Gap& limit) {
+           return limit.why == gap.why && limit.group == gap.group;
+         });
+}
+
+void add_gaps(const Job& job, const Diagnosis& diagnosis, Verdict& verdict) {
+  for (const Gap& gap : diagnosis.gaps) verdict.gaps.push_back({gap, describe_gap(job, gap)});
+  // The gravest come last, since a short verdict keeps the last notes.
+  std::set<Gap::Why> told;
+  for (auto at = verdict.gaps.rbegin(); at != verdict.gaps.rend(); ++at) {
+    if (bears_on(at->gap, diagnosis) && told.insert(at->gap.why).second)
+      verdict.notes.push_back(at->text);
   }
-  std::vector<int> missing = job.missing_ranks();
-  std::set<int> silent;
-  for (const analysis::SilentHost& host : job.silent_hosts)
-    silent.insert(host.ranks.begin(), host.ranks.end());
-  std::erase_if(missing, [&](int rank) { return silent.contains(rank); });
-  if (!silent.empty() && !finding.names_silent_hosts)
-    verdict.notes.push_back(name_hosts(job.silent_hosts) + " gave no answer");
-  if (!missing.empty())
-    verdict.notes.push_back(fmt::format("no readable record of {} is here", name_ranks(missing)));
+}
+
+void add_other_findings(const Job& job, const Diagnosis& diagnosis, Verdict& verdict) {
+  bool has_told_of_mismatch = diagnosis.disputed != nullptr;
+  for (const Finding& other : diagnosis.others) {
+    std::string text = claim_of(job, other).text;
+    if (text.empty()) text = "failed";
+    if (!other.culprits.empty()) text = name_ranks(other.culprits) + " " + text;
+    verdict.others.push_back({other.kind, other.culprits, text});
+    if (other.kind == Kind::straggler && diagnosis.kind == Kind::interrupted)
+      verdict.notes.push_back("until then, " + text);
+    if (other.disputed != nullptr && !std::exchange(has_told_of_mismatch, true) &&
+        !other.disputed->handling && other.time < diagnosis.time)
+      verdict.notes.push_back("earlier, the ranks had disagreed in " + other.disputed->name);
+  }
 }
 
 }  // namespace
@@ -191,47 +250,26 @@ std::string name_location(const std::optional<Frame>& frame, std::string_view be
   return frame ? fmt::format("{}{}{}", before, name_location(*frame), after) : "";
 }
 
-Verdict make_verdict(const Job& job, const Finding& finding, Symbolizer& symbolizer) {
-  Verdict verdict{.kind = finding.kind,
-                  .culprits = finding.culprits,
-                  .summary = finding.claim,
-                  .notes = finding.notes};
-  Sites sites(symbolizer);
-  for (const Side& side : finding.sides) {
-    verdict.sides.push_back(
-        {side.ranks, side.text,
-         side.operation == nullptr ? std::nullopt : sites.of(*side.rank, *side.operation)});
+Verdict make_verdict(const Job& job, const Diagnosis& diagnosis, Symbolizer& symbolizer) {
+  const Claim claim = claim_of(job, diagnosis);
+  Verdict verdict{.kind = diagnosis.kind,
+                  .certainty = diagnosis.certainty,
+                  .culprits = diagnosis.culprits,
+                  .summary = claim.text,
+                  .notes = claim.notes};
+  add_other_findings(job, diagnosis, verdict);
+  add_rows(job, diagnosis, verdict, symbolizer);
+  if (is_about_waiting(diagnosis)) {
+    add_hang_report(diagnosis, claim, verdict, symbolizer);
+  } else if (diagnosis.witness != nullptr) {
+    add_failure_report(job, diagnosis, claim, verdict, symbolizer);
   }
-  if (is_about_waiting(finding)) {
-    add_hang_report(finding, verdict, symbolizer);
-  } else if (finding.witness != nullptr) {
-    RankReport& report = verdict.report.emplace(
-        make_rank_report(job, *finding.witness, finding.error, finding.operation, symbolizer));
-    const bool is_only_exit_site = finding.error != nullptr &&
-                                   finding.error->kind == ErrorKind::exit &&
-                                   !finding.error->has(record::format::kFatal);
-    if (!finding.claim.empty() && (finding.error == nullptr || is_only_exit_site))
-      report.headline = finding.claim;
-    const Explanation* cause = deeper_cause(report);
-    if (!report.errors.empty())
-      verdict.message = (cause == nullptr ? report.errors.front() : *cause).message;
-    if (!finding.culprits.empty()) {
-      verdict.summary = summary_of(finding, report);
-      verdict.location = report.location;
-      if (finding.kind == Kind::exception && report.errors.front().kind == ErrorKind::signal)
-        verdict.kind = Kind::crash;
-    }
-    verdict.notes.insert(verdict.notes.end(), report.notes.begin(), report.notes.end());
-  }
-  if (finding.kind == Kind::healthy) {
-    verdict.summary = healthy_summary(job);
-  } else if (finding.kind != Kind::straggler) {
-    verdict.bystanders = find_bystanders(job, finding, symbolizer);
-  }
-  add_step(job, finding, verdict);
+  if (diagnosis.shows_trouble() && diagnosis.kind != Kind::straggler)
+    verdict.bystanders = find_bystanders(job, diagnosis, symbolizer);
+  add_step(job, diagnosis, verdict);
   note_missing_storage(job, verdict, symbolizer);
-  if (finding.kind != Kind::cuda_error) note_gpu_faults(job, verdict);
-  note_missing_evidence(job, finding, verdict);
+  if (diagnosis.kind != Kind::cuda_error) note_gpu_faults(job, verdict);
+  add_gaps(job, diagnosis, verdict);
   return verdict;
 }
 

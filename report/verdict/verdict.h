@@ -53,20 +53,41 @@ struct ShownSide {
   std::optional<Frame> location;
 };
 
+struct ShownStandstill {
+  int rank = 0;
+  bool is_at_gpu = false;
+  std::string text;
+};
+
+struct ShownGap {
+  analysis::Gap gap;
+  std::string text;
+};
+
+struct OtherFinding {
+  Kind kind = Kind::healthy;
+  std::vector<int> ranks;
+  std::string text;
+};
+
 struct Verdict {
   Kind kind = Kind::healthy;
+  analysis::Certainty certainty = analysis::Certainty::likely;
   std::vector<int> culprits;
   std::string summary;
   std::string message;
   std::optional<Frame> location;
   std::optional<int64_t> step;  // As the job labelled it.
   std::optional<RankReport> report;
+  std::vector<ShownStandstill> standstills;  // Only where a GPU or a dump is involved.
   std::vector<ShownSide> sides;
   std::vector<Bystanders> bystanders;
   std::vector<std::string> notes;
+  std::vector<ShownGap> gaps;
+  std::vector<OtherFinding> others;
 };
 
-Verdict make_verdict(const Job& job, const Finding& finding, Symbolizer& symbolizer);
+Verdict make_verdict(const Job& job, const Diagnosis& diagnosis, Symbolizer& symbolizer);
 
 // "train.py:31"
 std::string name_location(const Frame& frame);

@@ -43,13 +43,3 @@ std::string name_cuda_error(int code);
 std::string name_failure(const Error& call);
 
 }  // namespace ranktrace::report
-
-namespace ranktrace::analysis {
-using report::name_cuda_error;
-using report::name_element;
-using report::name_group;
-using report::name_hosts;
-using report::name_operation;
-using report::name_rank;
-using report::name_ranks;
-}  // namespace ranktrace::analysis

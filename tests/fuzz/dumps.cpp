@@ -134,7 +134,7 @@ bool fuzz_dumps(Random& random) {
     if (random.one_in(8)) bytes = random.damaged_text({bytes});
     const std::string path = fmt::format("{}/trace_{}", random.one_in(9) ? "a" : "b", rank);
     try {
-      dumps.push_back(reader.read(bytes, path, random.pick({0, 9, 610, 9000}) * common::kSecond));
+      dumps.push_back(reader.read(bytes, path));
     } catch (const record::ReadError&) {
       continue;
     }

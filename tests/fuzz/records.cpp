@@ -3,7 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "analysis/load/load.h"
-#include "analysis/rules/rules.h"
+#include "analysis/rules/diagnose.h"
 #include "common/files.h"
 #include "common/hash.h"
 #include "common/text.h"
@@ -65,7 +65,7 @@ void save_record(const std::string& path, Random& random, bool is_damaged) {
 
 void check_reports(const analysis::Job& job, Random& random) {
   analysis::Symbolizer symbolizer(false);
-  const analysis::Finding finding = diagnose(job, {});
+  const analysis::Diagnosis finding = diagnose(job, {});
   const report::Verdict verdict = report::make_verdict(job, finding, symbolizer);
   for (const int culprit : verdict.culprits)
     require(culprit >= 0 && culprit < job.world_size, "a culprit is a rank of the job");

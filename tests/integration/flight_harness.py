@@ -1,7 +1,6 @@
 """Generates the Flight Recorder dumps that no job here can write: NCCL's, and older gloo's."""
 
 import json
-import os
 import pickle
 
 from harness import ranktrace
@@ -17,6 +16,10 @@ def report(*paths):
     return json.loads(done.stdout)
 
 
+def gaps(*paths):
+    return {gap["why"] for gap in report(*paths)["verdict"]["gaps"]}
+
+
 def blame(*paths):
     verdict = report(*paths)["verdict"]
     return verdict["kind"], verdict["culprit_ranks"]
@@ -29,23 +32,28 @@ class Rank:
         self.number, self.version, self.backend, self.start = number, version, backend, start
         self.groups = {name: ranks for name, ranks in groups.items() if number in ranks}
         self.counts = {name: {"collective": 0, "p2p": 0, "op": 0} for name in self.groups}
+        self.descriptions = {}
         self.status = {}
         self.entries = []
+
+    def description(self, group):
+        return "default_pg" if group == "0" else self.descriptions.get(group, "undefined")
 
     def add(self, name, sizes, group, state, **fields):
         counts, pg_id = self.counts[group], list(self.groups).index(group)
         is_over = state == "completed"
         is_old_gloo = self.backend == "gloo"
         status = self.status.setdefault(str(pg_id), {"last_completed_collective": -1})
-        status["last_enqueued_collective"] = counts["collective"]
+        number = counts["p2p" if name.startswith(("send", "recv")) else "collective"]
+        status["last_enqueued_collective"] = number
         if is_over:
-            status["last_completed_collective"] = counts["collective"]
+            status["last_completed_collective"] = number
         time = self.start + len(self.entries)
         entry = {
             "record_id": len(self.entries),
             "pg_id": pg_id,
             "op_id": counts["op"],
-            "process_group": (group, "default_pg" if group == "0" else "undefined"),
+            "process_group": (group, self.description(group)),
             "collective_seq_id": counts["collective"],
             "p2p_seq_id": counts["p2p"],
             "is_p2p": name.startswith(("send", "recv")),
@@ -81,13 +89,19 @@ class Rank:
         if is_closed:
             self.add("coalesced", [], "0", state)
 
-    def dump(self, ring):
+    def dump(self, ring, only_active=False):
         config = {
-            "" if self.backend == "gloo" else name: {"name": name, "ranks": str(ranks)}
+            "" if self.backend == "gloo" else name: {
+                "name": name,
+                "desc": self.description(name),
+                "ranks": str(ranks),
+            }
             for name, ranks in self.groups.items()
         }
         status = {} if self.version == "2.1" else {"pg_status": self.status}
         entries = self.entries[-ring:]
+        if only_active:
+            entries = [entry for entry in entries if entry["state"] != "completed"]
         return {"version": self.version, "pg_config": config, **status, "entries": entries}
 
 
@@ -96,11 +110,9 @@ def make_ranks(size=4, groups=None, version="2.10", backend="nccl", start=START)
     return [Rank(number, groups, version, backend, start) for number in range(size)]
 
 
-def save(ranks, folder, after=TIMEOUT + 1, ring=2000):
-    """The files are written `after` seconds into the job."""
+def save(ranks, folder, ring=2000, only_active=False):
     folder.mkdir(parents=True, exist_ok=True)
     for rank in ranks:
         path = folder / f"nccl_trace_rank_{rank.number}"
-        path.write_bytes(pickle.dumps(rank.dump(ring), protocol=2))
-        os.utime(path, ns=(rank.start + after * SECOND,) * 2)
+        path.write_bytes(pickle.dumps(rank.dump(ring, only_active), protocol=2))
     return folder

@@ -10,7 +10,7 @@ import subprocess
 
 import pytest
 
-from flight_harness import SECOND, START, TIMEOUT, blame, make_ranks, report, save
+from flight_harness import SECOND, START, blame, gaps, make_ranks, report, save
 from harness import JOBS, ROOT, TIME_LIMIT, Sandbox, marked_lines, ranktrace, torchrun
 
 JOB = JOBS / "flight_recorder.py"
@@ -68,14 +68,14 @@ def test_the_odd_rank_is_named_where_fr_trace_names_the_others(real):
 
 
 @pytest.mark.parametrize("form", ["", "-json"])
-@pytest.mark.parametrize("state", ["finished", "scattered", "late"])
-def test_a_healthy_job_has_no_finding_whenever_it_is_dumped(real, state, form):
-    assert blame(real / (state + form)) == HEALTHY
+def test_a_finished_job_is_healthy(real, form):
+    assert blame(real / f"finished{form}") == HEALTHY
 
 
-@pytest.mark.parametrize("state", ["finished", "scattered"])
-def test_nor_has_a_later_copy(real, tmp_path, state):
-    assert blame(as_copied_later(shutil.copytree(real / state, tmp_path / state))) == HEALTHY
+@pytest.mark.parametrize("form", ["", "-json"])
+def test_a_job_that_moved_while_it_was_dumped_blames_nobody(real, form):
+    assert blame(real / f"scattered{form}") == UNKNOWN
+    assert "outdated" in gaps(real / f"scattered{form}")
 
 
 def test_a_rank_for_which_the_others_timed_out(real):
@@ -97,10 +97,12 @@ def test_json_gives_the_same_ranks_without_a_line(real, state):
 
 
 @pytest.mark.parametrize("state", ["late", "stuck"])
-def test_a_wait_of_unknown_length_is_shown_without_blame(real, tmp_path, state):
+def test_a_wait_is_followed_whatever_the_files_times(real, tmp_path, state):
     verdict = report(as_copied_later(shutil.copytree(real / state, tmp_path / state)))["verdict"]
-    assert (verdict["kind"], verdict["culprit_ranks"]) == UNKNOWN
-    assert verdict["summary"] == "the dumps show a wait for rank 2, but not how long it had lasted"
+    assert verdict == report(real / state)["verdict"]
+    assert (verdict["kind"], verdict["culprit_ranks"]) == ("stuck", [2])
+    assert verdict["certainty"] == "possible"
+    assert "duration_unknown" in gaps(real / state)
 
 
 @pytest.mark.parametrize(("lost", "expected"), [(2, UNKNOWN), (3, ("stuck", [2]))])
@@ -165,25 +167,24 @@ def late_rank(late=2, **options):
 
 
 @pytest.mark.parametrize("version", ["2.1", "2.10"])
-@pytest.mark.parametrize(
-    ("after", "expected"),
-    [(1, HEALTHY), (TIMEOUT + 1, ("stuck", [2])), (300, UNKNOWN), (A_DAY, UNKNOWN), (-99, UNKNOWN)],
-)
-def test_a_files_time_counts_only_if_it_fits_the_timeout(tmp_path, version, after, expected):
-    assert blame(save(late_rank(version=version), tmp_path, after)) == expected
+def test_a_rank_that_never_queued_the_collective(tmp_path, version):
+    assert blame(save(late_rank(version=version), tmp_path)) == ("stuck", [2])
 
 
-@pytest.mark.parametrize(
-    "fields", [{"retired": True}, {"time_discovered_started_ns": START + (TIMEOUT + 1) * SECOND}]
-)
-def test_a_dump_that_shows_its_timeout_needs_no_file_time(tmp_path, fields):
-    ranks = late_rank()
-    ranks[0].entries[-1].update(fields)
-    assert blame(save(ranks, tmp_path, A_DAY)) == ("stuck", [2])
+def test_every_rank_has_queued_it(tmp_path):
+    ranks = late_rank(late=None)
+    assert blame(save(ranks, tmp_path)) == UNKNOWN
+    assert "start_unseen" in gaps(tmp_path)
+    ranks[0].entries[-1].update(retired=True)
+    assert blame(save(ranks, tmp_path)) == ("comm_error", [])
 
 
-def test_a_timeout_with_every_rank_present(tmp_path):
-    assert blame(save(late_rank(late=None), tmp_path)) == ("comm_error", [])
+def test_with_timing_a_gpu_that_never_started_it_is_named(tmp_path):
+    ranks = late_rank(late=None)
+    for rank in ranks[1:]:
+        rank.entries[-1].update(state="started", time_discovered_started_ns=START + SECOND)
+    verdict = report(save(ranks, tmp_path))["verdict"]
+    assert [(each["rank"], each["part"]) for each in verdict["standstills"]] == [(0, "gpu")]
 
 
 def test_one_call_too_many_blames_nobody(tmp_path):
@@ -236,7 +237,7 @@ def test_a_dump_from_within_a_batch(tmp_path):
     ranks = pipeline("2.10")
     for rank in ranks:
         rank.batch(["_broadcast_oop"] * 2, "scheduled", is_closed=rank.number != 1)
-    assert blame(save(ranks, tmp_path, after=1)) == HEALTHY
+    assert blame(save(ranks, tmp_path)) == UNKNOWN
 
 
 @pytest.mark.parametrize(("has_made_it", "culprits"), [(False, [2]), (True, [])])
@@ -285,7 +286,7 @@ def test_a_default_group_that_was_made_again(tmp_path):
         rank.call(size=1)
         if rank.number != 2:
             rank.wait(size=2, pg_id=5, collective_seq_id=1)
-    assert blame(save(ranks, tmp_path, after=1)) == HEALTHY
+    assert blame(save(ranks, tmp_path)) == UNKNOWN
 
 
 def test_older_gloo_which_names_no_group_and_completes_nothing(tmp_path):
@@ -294,7 +295,7 @@ def test_older_gloo_which_names_no_group_and_completes_nothing(tmp_path):
         rank.call()
         if rank.number < 2:
             rank.call(group="1")
-    assert blame(save(ranks, tmp_path, after=1)) == HEALTHY
+    assert blame(save(ranks, tmp_path)) == HEALTHY
     for rank in ranks[1:]:
         rank.call()
     # Rank 0's last call may have failed, on a group whose members the dumps do not give.

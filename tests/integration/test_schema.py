@@ -32,8 +32,10 @@ def test_a_schema_is_valid_and_describes_each_field(name):
     ("definition", "field", "file", "start"),
     [
         ("verdict", "kind", "analysis/rules/finding.h", "kNames"),
+        ("verdict", "certainty", "analysis/rules/finding.h", "kCertainties"),
+        ("gap", "why", "analysis/model/gap.h", "kNames"),
         ("rank", "fate", "analysis/knowledge/evidence.cpp", "name_of(Fate"),
-        ("frame", "origin", "cli/render/json.cpp", "kOrigins"),
+        ("frame", "origin", "report/json/json.cpp", "kOrigins"),
         ("xid", "points_to", "common/gpu_errors.h", "name_of(XidCause"),
         ("error", "kind", "record/vocabulary.h", "kErrorNames"),
         ("operation", "kind", "record/vocabulary.h", "kOperationNames"),

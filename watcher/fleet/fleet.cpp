@@ -49,7 +49,7 @@ void Fleet::tell_recovery(const Job& job) {
 }
 
 bool Fleet::wants_early_verdict(const Job& job, const Finding& finding) const {
-  return is_on() && finding.kind != Kind::healthy &&
+  return is_on() && finding.shows_trouble() &&
          std::pair(finding.kind, finding.culprits) != early_suspects_ && has_failed_rank(job);
 }
 

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "analysis/graph/waits.h"
+#include "analysis/graph/wait_graph.h"
 #include "analysis/knowledge/evidence.h"
 #include "common/files.h"
 #include "common/timing.h"
@@ -14,9 +14,9 @@
 namespace ranktrace::watcher {
 namespace {
 
+using analysis::Actor;
 using analysis::Fate;
 using analysis::Record;
-using analysis::Standing;
 using common::kSecond;
 namespace format = record::format;
 
@@ -125,10 +125,10 @@ void add_ranks(Page& page, const analysis::Job& node) {
   for (const Record& rank : ranks) page.add(wait_ratio(rank), labels_of_rank(rank));
 
   page.family("rank_wait_seconds", "How long an operation has held the rank up; 0 if none does.");
-  const analysis::Waits waits = analysis::find_waits(node);
-  for (const Standing& standing : std::span(waits.standings).first(ranks.size())) {
-    page.add(standing.is_held_up() ? static_cast<double>(standing.quiet_time) / kSecond : 0,
-             labels_of_rank(*standing.rank));
+  const analysis::WaitGraph graph = analysis::graph_waits(node);
+  for (const Actor& thread : graph.leaders().first(ranks.size())) {
+    page.add(thread.is_held_up() ? static_cast<double>(thread.quiet_time) / kSecond : 0,
+             labels_of_rank(*thread.rank));
   }
 }
 

@@ -15,9 +15,9 @@
 namespace ranktrace::watcher {
 namespace {
 
+using analysis::Actor;
 using analysis::Job;
 using analysis::Record;
-using analysis::Standing;
 using common::kSecond;
 using record::shared;
 
@@ -35,27 +35,27 @@ bool is_alive(const Record& rank) {
 }  // namespace
 
 bool take_due_snapshots(const Job& job, bool is_asked) {
-  const auto has_waited = [](const Standing& standing) {
-    return standing.waits() && standing.quiet_time >= analysis::kSettledTime * 3 / 4;
+  const auto has_waited = [](const Actor& thread) {
+    return thread.waits() && thread.quiet_time >= timing::kSettledWait * 3 / 4;
   };
   if (!common::is_on(common::setting::kSnapshots)) return false;
-  const analysis::Waits waits = analysis::find_waits(job);
-  if (!is_asked && std::none_of(waits.standings.begin(), waits.standings.end(), has_waited))
+  const analysis::WaitGraph graph = analysis::graph_waits(job);
+  if (!is_asked && std::none_of(graph.leaders().begin(), graph.leaders().end(), has_waited))
     return false;
   // Once the job falls apart, a rank is no longer where it was when that mattered.
   const bool is_ending = std::any_of(job.ranks.begin(), job.ranks.end(), [](const Record& rank) {
     return analysis::ended_badly(rank) || analysis::follows_stop_request(rank, rank.copy_time);
   });
   std::vector<const Record*> due;
-  for (const Standing& standing : waits.standings) {
-    const analysis::Snapshot* last = standing.snapshot;
+  for (const Actor& thread : graph.leaders()) {
+    const analysis::Snapshot* last = thread.snapshot;
     const bool is_stale = last != nullptr && !is_ending &&
-                          standing.rank->copy_time - last->time >
-                              std::clamp(standing.quiet_time / 4, 2 * kSecond, 30 * kSecond);
-    if (standing.stance != analysis::Stance::gone &&
-        analysis::fate_of(*standing.rank) == analysis::Fate::running &&
-        standing.quiet_time >= analysis::kSettledTime / 2 && (last == nullptr || is_stale))
-      due.push_back(standing.rank);
+                          thread.rank->copy_time - last->time >
+                              std::clamp(thread.quiet_time / 4, 2 * kSecond, 30 * kSecond);
+    if (thread.state != analysis::ActorState::ended &&
+        analysis::fate_of(*thread.rank) == analysis::Fate::running &&
+        thread.quiet_time >= timing::kSettledWait / 2 && (last == nullptr || is_stale))
+      due.push_back(thread.rank);
   }
   return request_snapshots(due, false);
 }
@@ -63,7 +63,7 @@ bool take_due_snapshots(const Job& job, bool is_asked) {
 bool lacks_snapshot(const analysis::Finding& finding) {
   const analysis::Snapshot* snapshot = finding.snapshot;
   const bool has_frames = snapshot != nullptr && (snapshot->stack || snapshot->machine_state);
-  return finding.kind == analysis::Kind::stuck && !has_frames;
+  return finding.kind == analysis::Kind::stuck && finding.is_about_idle_host() && !has_frames;
 }
 
 bool insist_on_snapshot(const analysis::Finding& finding) {
@@ -71,14 +71,14 @@ bool insist_on_snapshot(const analysis::Finding& finding) {
 }
 
 void sample_if_suspect(const Job& job) {
-  constexpr analysis::StragglerBar kSuspicion{5, kSecond / 3};
+  constexpr analysis::StragglerBar kSuspicion{5, timing::kSuspectedStragglerCost};
   const auto is_sampled = [](const Record& rank) { return rank.samples_wanted != 0; };
   const bool has_samples = std::any_of(job.ranks.begin(), job.ranks.end(), is_sampled);
   // The first samples may show another phase of the job, so they are taken again for a finding.
   const uint32_t ring = record::format::kSampleSlots;
   const uint32_t wanted = has_samples ? 2 * ring : ring;
   if (job.ranks.front().samples_wanted >= wanted ||
-      !find_straggler(job, align(job), has_samples ? analysis::StragglerBar{} : kSuspicion))
+      !has_straggler(job, has_samples ? analysis::StragglerBar{} : kSuspicion))
     return;
   change_headers(job, [&](const record::LiveHeader& header) {
     shared(header->watch.samples_wanted).store(wanted);

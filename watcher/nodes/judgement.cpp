@@ -1,8 +1,8 @@
 #include "watcher/nodes/judgement.h"
 
-#include "analysis/graph/waits.h"
+#include "analysis/graph/wait_graph.h"
 #include "analysis/knowledge/evidence.h"
-#include "analysis/rules/rules.h"
+#include "analysis/rules/diagnose.h"
 #include "watcher/announcer.h"
 #include "watcher/live/live_evidence.h"
 
@@ -13,15 +13,15 @@ using analysis::Finding;
 using analysis::Job;
 
 Suspicion suspicion_of(const Finding& finding) {
-  static_assert(static_cast<int>(analysis::Kind::healthy) == 0);
+  if (!finding.shows_trouble()) return {};
   return {static_cast<int>(finding.kind), finding.culprits};
 }
 
 Positions cycle_of(const Job& job, const Finding& finding) {
   Positions cycle;
   if (finding.kind != analysis::Kind::deadlock || analysis::has_failed_rank(job)) return cycle;
-  for (const analysis::Side& side : finding.sides) {
-    for (const int rank : side.ranks) cycle.emplace_back(rank, job.find(rank)->operation_count);
+  for (const analysis::Wait& wait : finding.waits) {
+    for (const int rank : wait.ranks) cycle.emplace_back(rank, job.find(rank)->operation_count);
   }
   return cycle;
 }
@@ -42,18 +42,19 @@ Judgement summarize_job(const Job& job, const Finding& finding) {
       .has_failed_rank = analysis::has_failed_rank(job),
       .has_silent_nodes = !job.silent_hosts.empty(),
       .suspicion = suspicion_of(finding),
-      .is_proved = finding.is_proved,
+      .is_proved = finding.is_proved(),
       .is_hang = finding.is_hang,
       .is_about_long_wait = finding.duration != 0,
-      .is_about_silent_nodes = finding.names_silent_hosts,
+      .is_about_silent_nodes = finding.as<analysis::found::LostNode>() != nullptr,
       .cycle = cycle_of(job, finding),
       .stuck_rank_without_stack = lacks_snapshot(finding) ? finding.witness->rank() : kNoRank,
       .last_rank_in_log = last_rank_in_log(finding),
       .stall_time = limits_for(job).stall_time};
-  for (const analysis::Standing& standing : analysis::find_waits(job).standings) {
-    if (!standing.is_held_up()) continue;
-    judgement.longest_wait = std::max(judgement.longest_wait, standing.quiet_time);
-    if (standing.operation->tag.kind == record::OperationKind::new_group)
+  const analysis::WaitGraph graph = analysis::graph_waits(job);
+  for (const analysis::Actor& thread : graph.leaders()) {
+    if (!thread.is_held_up()) continue;
+    judgement.longest_wait = std::max(judgement.longest_wait, thread.quiet_time);
+    if (thread.operation->tag.kind == record::OperationKind::new_group)
       judgement.waits_for_new_group = true;
   }
   return judgement;
@@ -71,12 +72,13 @@ NodeSummary summarize_node(const Job& node, const Finding& finding) {
 
 std::vector<RankWait> list_waits(const Job& node) {
   std::vector<RankWait> waits;
-  for (const analysis::Standing& standing : analysis::find_waits(node).standings) {
-    if (!standing.waits()) continue;
-    waits.push_back({.rank = standing.rank->rank(),
-                     .position = standing.rank->operation_count,
-                     .duration = standing.quiet_time,
-                     .is_for_start = standing.operation->tag.kind == record::OperationKind::init});
+  const analysis::WaitGraph graph = analysis::graph_waits(node);
+  for (const analysis::Actor& thread : graph.leaders()) {
+    if (!thread.waits()) continue;
+    waits.push_back({.rank = thread.rank->rank(),
+                     .position = thread.rank->operation_count,
+                     .duration = thread.quiet_time,
+                     .is_for_start = thread.operation->tag.kind == record::OperationKind::init});
   }
   return waits;
 }

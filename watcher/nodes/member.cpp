@@ -4,7 +4,7 @@
 
 #include "analysis/knowledge/evidence.h"
 #include "analysis/load/load.h"
-#include "analysis/rules/rules.h"
+#include "analysis/rules/diagnose.h"
 #include "common/settings.h"
 #include "common/timing.h"
 #include "watcher/handover.h"
@@ -68,7 +68,7 @@ std::string Member::step() {
   return std::exchange(text_to_print_, {});
 }
 
-void Member::consider(const analysis::Job& node, const analysis::Finding& finding) {
+void Member::consider(const analysis::Job& node, const analysis::Diagnosis& finding) {
   tell(event::Reviewed{nodes::summarize_node(node, finding)});
 }
 

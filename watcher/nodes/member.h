@@ -27,7 +27,7 @@ class Member {
   std::string step();
 
   // Raises an alarm if this node's own records show anything new.
-  void consider(const analysis::Job& node, const analysis::Finding& finding);
+  void consider(const analysis::Job& node, const analysis::Diagnosis& finding);
 
   // Whether these failing ranks should wait longer, up to `limit`, for the leader's verdict.
   bool holds(const std::vector<int>& ranks, int64_t limit);
@@ -52,7 +52,7 @@ class Member {
   struct Lead {
     Announcer announcer;
     analysis::Job job;
-    analysis::Finding finding;
+    analysis::Diagnosis finding;
   };
 
   // Returns once the coordinator wants nothing more done.

@@ -76,7 +76,7 @@ class Walker {
   void read(const Value& root, Contents& contents) {
     contents.minor_version = read_version(field(root, "version").text());
     contents.groups.clear();
-    contents.is_busy.clear();
+    contents.statuses.clear();
     contents.entries.clear();
     for_each_pair(field(root, "pg_config"), [&](const Value& name, const Value& config) {
       contents.groups[name_of(name)] = read_config(config);
@@ -84,8 +84,11 @@ class Walker {
         throw ReadError(fmt::format("it has more than the limit of {} groups", kMaxGroups));
     });
     for_each_pair(field(root, "pg_status"), [&](const Value& id, const Value& status) {
-      contents.is_busy[integer_of(id)] = integer_of(field(status, "last_enqueued_collective")) !=
-                                         integer_of(field(status, "last_completed_collective"));
+      const auto count = [&](std::string_view key) {
+        return std::clamp<int64_t>(integer_of(field(status, key)), 0, kMaxNumber);
+      };
+      contents.statuses[integer_of(id)] = {count("last_enqueued_collective"),
+                                           count("last_completed_collective")};
     });
     for (const Value& entry : items(field(root, "entries"))) {
       spend(sizeof(Entry));
@@ -210,6 +213,7 @@ class Walker {
     read_tensors(*values[kInputSizes], *values[kInputTypes], entry.inputs);
     read_tensors(*values[kOutputSizes], *values[kOutputTypes], entry.outputs);
     entry.site = site_of(*values[kFrames], entry.created);
+    entry.is_started = entry.seen_started != 0 || values[kState]->text() == "started";
     entry.is_completed = values[kState]->text() == "completed";
     entry.is_retired = integer_of(*values[kRetired]) != 0;
     entry.is_message = integer_of(*values[kIsMessage]) != 0;

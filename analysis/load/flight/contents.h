@@ -37,6 +37,7 @@ struct Entry {
   Tensors inputs;
   Tensors outputs;
   const std::shared_ptr<const Stack>* site = nullptr;
+  bool is_started = false;  // Only with TORCH_NCCL_ENABLE_TIMING.
   bool is_completed = false;
   bool is_retired = false;
   bool is_message = false;
@@ -49,11 +50,17 @@ struct GroupConfig {
   int highest_rank = -1;
 };
 
+// The sequence numbers of a group's latest operations, collectives and messages alike.
+struct GroupStatus {
+  int64_t enqueued = 0;
+  int64_t completed = 0;
+};
+
 // It points into its document, and into its reader.
 struct Contents {
   uint64_t minor_version = 0;
   std::map<std::string_view, GroupConfig> groups;
-  std::map<int64_t, bool> is_busy;  // By pg_id, for each group that was ever used.
+  std::map<int64_t, GroupStatus> statuses;  // By pg_id, for each group that was ever used.
   std::vector<Entry> entries;
 };
 

@@ -1,12 +1,9 @@
 #include "analysis/load/flight/dump.h"
 
-#include <sys/stat.h>
-
 #include <algorithm>
 
 #include "analysis/load/flight/import.h"
 #include "analysis/load/records/reader.h"
-#include "common/clock.h"
 #include "common/text.h"
 
 namespace ranktrace::analysis::flight {
@@ -82,13 +79,10 @@ bool looks_like_dump(std::string_view start) {
 }
 
 Dump DumpReader::read(const std::string& path) {
-  const std::string bytes = read_file(path, kMaxDumpBytes);
-  struct stat status {};
-  return read(bytes, path,
-              stat(path.c_str(), &status) == 0 ? common::nanoseconds(status.st_mtim) : 0);
+  return read(read_file(path, kMaxDumpBytes), path);
 }
 
-Dump DumpReader::read(std::string_view bytes, const std::string& path, int64_t file_time) {
+Dump DumpReader::read(std::string_view bytes, const std::string& path) {
   const Value root = is_pickle(bytes)  ? read_pickle(bytes, document_)
                      : is_utf16(bytes) ? read_json(ascii_of(bytes), document_)
                                        : read_json(bytes, document_);
@@ -99,7 +93,7 @@ Dump DumpReader::read(std::string_view bytes, const std::string& path, int64_t f
       common::parse_unsigned(common::slice(path, at, path.find_first_not_of(kDigits, at)));
   if (!rank || *rank >= record::format::kMaxRanks)
     throw ReadError("a dump's rank is only in its name, and this has none; name it like trace_7");
-  Dump dump = import_contents(contents_, static_cast<int>(*rank), file_time);
+  Dump dump = import_contents(contents_, static_cast<int>(*rank));
   dump.record.path = path;
   dump.series = path.substr(0, at);
   shorten(dump.record,

@@ -7,26 +7,13 @@
 
 #include "analysis/load/flight/calls.h"
 #include "analysis/load/records/reader.h"
-#include "common/clock.h"
 #include "common/hash.h"
+#include "common/text.h"
 
 namespace ranktrace::analysis::flight {
 namespace {
 
-using common::kSecond;
 using record::ReadError;
-
-// torch writes its dumps within seconds of a timeout. A later file may be a copy of any dump.
-constexpr int64_t kDumpDelay = 20 * kSecond;
-
-// Archives and file servers do not keep a file's time exactly.
-constexpr int64_t kFileTimeError = 5 * kSecond;
-
-// Stands for a wait that may have had any length.
-constexpr int64_t kUnknownAge = kSecond * 24 * 3600;
-
-// Version 2.1 does not record the timeout.
-constexpr int64_t kDefaultNcclTimeout = 600 * kSecond;
 
 // Up to this version, a batch of messages may take a collective's number, on its own ranks only.
 constexpr uint64_t kLastShiftingVersion = 4;
@@ -54,15 +41,16 @@ class Importer {
                         .world_size = rank + 1};
   }
 
-  Dump run(int64_t file_time) && {
+  Dump run() && {
     find_groups();
+    assign_statuses();
     check_rank();
     record_.operations.reserve(contents_.entries.size());
     sources_.reserve(contents_.entries.size());
     for (const Entry& entry : contents_.entries) add(entry);
     number_operations();
     mark_shifted_groups();
-    settle_states(file_time);
+    settle_states();
     find_torch_folder();
     return std::move(dump_);
   }
@@ -86,6 +74,7 @@ class Importer {
     Group& group = record_.groups.emplace_back(Group{.id = common::mix_text(0, name),
                                                      .name = std::string(name),
                                                      .runtime = record::Runtime::torch});
+    if (!description.empty() && description != "undefined") group.name = description;
     if (name == "0" || description == "default_pg") {
       group.name = "default";
       group.flags |= format::kWorld;
@@ -115,21 +104,49 @@ class Importer {
       track.pg_ids.insert(track.pg_id = entry.pg_id);
       shown.insert(entry.pg_id);
     }
-    dump_.generations.resize(tracks_.size());
-    for (const auto& [name, track] : tracks_) dump_.generations[track.index] = track.pg_ids.size();
-    dump_.has_forgotten = !contents_.entries.empty() && contents_.entries.front().record_id > 0;
-    dump_.may_hide_work = dump_.has_forgotten && contents_.is_busy.empty();
-    for (const auto& [id, is_busy] : contents_.is_busy) {
+    dump_.groups.resize(tracks_.size());
+    for (const auto& [name, track] : tracks_)
+      dump_.groups[track.index].generations = track.pg_ids.size();
+    const auto& entries = contents_.entries;
+    dump_.has_forgotten = !entries.empty() && entries.back().record_id >= std::ssize(entries);
+    dump_.may_be_further = dump_.has_forgotten && contents_.statuses.empty();
+    for (const auto& [id, status] : contents_.statuses) {
       if (shown.contains(id)) continue;
       dump_.has_forgotten = true;
-      dump_.may_hide_work = dump_.may_hide_work || is_busy;
+      dump_.may_be_further = dump_.may_be_further || status.enqueued != status.completed;
     }
+    // A dump of the unfinished entries alone has left out only what had completed.
+    record_.may_hide_work = dump_.may_be_further && !contents_.statuses.empty() &&
+                            std::any_of(entries.begin(), entries.end(),
+                                        [](const Entry& entry) { return entry.is_completed; });
+  }
+
+  // A status has only its group's local id. For a group without entries, that follows from the
+  // order of the names, since torch counts both up as it makes groups.
+  void assign_statuses() {
+    std::map<uint64_t, const Track*> by_number;
+    for (const auto& [name, track] : tracks_) {
+      const auto status = contents_.statuses.find(track.pg_id);
+      if (!track.pg_ids.empty() && status != contents_.statuses.end())
+        dump_.groups[track.index].status = status->second;
+      if (const auto number = common::parse_unsigned(name)) by_number[*number] = &track;
+    }
+    const auto fits = [](const auto& group, const auto& status) {
+      return group.second->pg_ids.empty() || group.second->pg_id == status.first;
+    };
+    if (by_number.size() != tracks_.size() ||
+        !std::equal(by_number.begin(), by_number.end(), contents_.statuses.begin(),
+                    contents_.statuses.end(), fits))
+      return;
+    auto status = contents_.statuses.begin();
+    for (const auto& [number, track] : by_number)
+      dump_.groups[track->index].status = (status++)->second;
   }
 
   void check_rank() const {
     for (const Group& group : record_.groups) {
       const bool counts =
-          group.has(format::kWorld) || dump_.generations[&group - record_.groups.data()] > 0;
+          group.has(format::kWorld) || dump_.groups[&group - record_.groups.data()].generations > 0;
       if (counts && group.size > 0 && !group.includes(record_.rank())) {
         throw ReadError(
             fmt::format("its name says rank {}, which is not in its group {}; end the name with "
@@ -149,6 +166,10 @@ class Importer {
     Group& group = record_.groups[track.index];
     uint64_t sequence = 0;
     if (is_current) {
+      GroupInDump& facts = dump_.groups[track.index];
+      facts.has_messages = facts.has_messages || entry.is_message || entry.message_number > 0;
+      facts.is_on_gpu = facts.is_on_gpu || !name_.is_on_host();
+      facts.shows_starts = facts.shows_starts || (entry.is_started && !name_.is_on_host());
       if (track.last_number < 0) {
         track.had_unseen_batch = entry.op_id > entry.collective_number + entry.message_number;
         track.last_number = dump_.has_forgotten ? entry.collective_number : 0;
@@ -161,6 +182,8 @@ class Importer {
           return;
         sequence = group.collectives = entry.collective_number - track.shift;
         track.last_number = entry.collective_number;
+      } else if (contents_.minor_version > kLastShiftingVersion && !name_.is_on_host()) {
+        group.collectives = std::max<uint64_t>(group.collectives, entry.collective_number);
       }
     }
     record_.operations.push_back({.group = is_current ? group.id : 0,
@@ -210,15 +233,23 @@ class Importer {
   // Messages can be counted only from a rank's start, and gloo's may overtake each other by tag.
   void number_operations() {
     uint64_t& number = record_.operation_count;
-    number = contents_.entries.empty() ? 0 : contents_.entries.front().record_id;
+    const auto& entries = contents_.entries;
+    number = entries.empty() ? 0 : entries.front().record_id;
+    const auto last_hole = std::adjacent_find(entries.rbegin(), entries.rend(),
+                                              [](const Entry& later, const Entry& earlier) {
+                                                return later.record_id > earlier.record_id + 1;
+                                              });
     for (size_t index = 0; index < sources_.size(); ++index) {
       Operation& operation = record_.operations[index];
       operation.number = ++number;
+      if (record_.last_unlisted == 0 && last_hole != entries.rend() &&
+          sources_[index].entry >= &*last_hole)
+        record_.last_unlisted = operation.number;
       if (operation.channel() == Channel::collective || operation.group == 0) continue;
       Track& track = *sources_[index].track;
       if (!dump_.has_forgotten)
         operation.sequence = ++track.messages[{operation.channel(), operation.tag.peer}];
-      if (dump_.has_forgotten || is_on_host(operation))
+      if (dump_.has_forgotten || !operation.is_on_gpu())
         record_.groups[track.index].flags |= format::kLooseMessages;
     }
   }
@@ -232,32 +263,22 @@ class Importer {
     }
   }
 
-  static bool is_on_host(const Operation& operation) {
-    return (operation.tag.flags & format::kNonBlocking) == 0;
-  }
-
   // `latest` is the last time that the dump shows.
-  static bool has_timed_out(const Entry& entry, bool is_collective, int64_t latest,
-                            int64_t file_time) {
-    const int64_t timeout = entry.timeout != 0 ? entry.timeout : kDefaultNcclTimeout;
-    const int64_t deadline = entry.created + timeout;
-    const bool was_written_then = file_time >= deadline - std::min(kFileTimeError, timeout / 10) &&
-                                  file_time - kDumpDelay <= deadline;
+  static bool has_timed_out(const Entry& entry, bool is_collective, int64_t latest) {
     // A receive may be posted long before anybody waits for it.
     const int64_t seen_open = is_collective ? latest : entry.seen_started;
-    return was_written_then || (entry.timeout != 0 && seen_open >= deadline);
+    return entry.timeout != 0 && seen_open >= entry.created + entry.timeout;
   }
 
   // Some work is never marked as complete, so what later work has overtaken is not waited for.
-  void settle_states(int64_t file_time) {
+  void settle_states() {
     int64_t latest = 0;
     bool has_completed = false;
     for (const Entry& entry : contents_.entries) {
       latest = std::max({latest, entry.created, entry.seen_started, entry.seen_completed});
       has_completed = has_completed || entry.is_completed;
     }
-    record_.copy_time =
-        file_time < latest - kFileTimeError ? latest + kUnknownAge : std::max(latest, file_time);
+    record_.copy_time = latest;
     bool is_any_overtaken = false;
     for (size_t index = sources_.size(); index-- > 0;) {
       Operation& operation = record_.operations[index];
@@ -272,16 +293,24 @@ class Importer {
         const bool is_doubtful = has_returned && is_collective && index + 1 == sources_.size();
         dump_.ends_in_doubt = dump_.ends_in_doubt || is_doubtful;
         // gloo may have refused the call, which has taken a number all the same.
-        if (track.is_overtaken && is_collective && !entry.is_retired && is_on_host(operation))
+        if (track.is_overtaken && is_collective && !entry.is_retired && !operation.is_on_gpu())
           record_.groups[track.index].flags |= format::kUnaligned;
+        const bool is_end_reported =
+            is_collective ||
+            (operation.is_on_gpu() && contents_.minor_version > kLastShiftingVersion);
+        if (entry.is_started) operation.start_on_gpu = Start::seen;
+        if (!operation.is_on_gpu()) operation.tag.flags |= format::kWaitedFor;
         if (track.is_overtaken || (has_returned && !is_doubtful) ||
-            (is_any_overtaken && !is_collective)) {
+            (is_any_overtaken && !is_end_reported)) {
           operation.state = State::untracked;
-        } else if (was_given_up || has_timed_out(entry, is_collective, latest, file_time)) {
+        } else if (was_given_up || has_timed_out(entry, is_collective, latest)) {
           operation.state = State::failed;
-          operation.end_time = record_.copy_time = latest;
+          operation.end_time = latest;
         }
       }
+      // It had completed by the time of the dump, whenever that was noticed.
+      if (operation.state == State::completed)
+        operation.end_time = std::min(operation.end_time, std::max<int64_t>(latest - 1, 0));
       if (operation.state == State::completed || operation.state == State::untracked) {
         is_any_overtaken = true;
         track.is_overtaken = track.is_overtaken || is_collective;
@@ -320,8 +349,6 @@ class Importer {
 
 }  // namespace
 
-Dump import_contents(const Contents& contents, int rank, int64_t file_time) {
-  return Importer(contents, rank).run(file_time);
-}
+Dump import_contents(const Contents& contents, int rank) { return Importer(contents, rank).run(); }
 
 }  // namespace ranktrace::analysis::flight

@@ -5,7 +5,7 @@
 
 namespace ranktrace::analysis::flight {
 
-// `file_time` is when the file was last written. Throws record::ReadError.
-Dump import_contents(const Contents& contents, int rank, int64_t file_time);
+// Throws record::ReadError.
+Dump import_contents(const Contents& contents, int rank);
 
 }  // namespace ranktrace::analysis::flight

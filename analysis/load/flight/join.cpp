@@ -1,35 +1,29 @@
-// Picks the dumps of one job, and fills in what each lacks from the others.
+// Picks the dumps of one job.
 #include <algorithm>
 #include <map>
 #include <set>
 #include <tuple>
 
-#include "analysis/graph/alignment.h"
-#include "analysis/knowledge/evidence.h"
-#include "analysis/load/flight/dump.h"
-#include "common/clock.h"
+#include "analysis/load/flight/reconcile.h"
+#include "analysis/model/operations.h"
 #include "common/text.h"
+#include "common/timing.h"
 
 namespace ranktrace::analysis::flight {
 namespace {
-
-using Dumps = std::vector<Dump*>;
-
-// The hosts' clocks are trusted this far.
-constexpr int64_t kMaxSkew = 30 * common::kSecond;
 
 int64_t last_call_time(const Dump& dump) {
   const auto& operations = dump.record.operations;
   return operations.empty() ? 0 : operations.back().start_time;
 }
 
-// Of two dumps that end in the same call, a copy's file time says less than the original's.
+// Of two dumps that end in the same call, the one that shows more.
 auto merit_of(const Dump* dump) {
   const auto& operations = dump->record.operations;
   const bool has_failed = std::any_of(operations.begin(), operations.end(),
                                       [](const auto& each) { return each.state == State::failed; });
-  return std::tuple(last_call_time(*dump), has_failed,
-                    !operations.empty() && operations.back().site, -dump->record.copy_time);
+  return std::tuple(last_call_time(*dump), has_failed, dump->record.copy_time,
+                    !operations.empty() && operations.back().site);
 }
 
 // Files with one prefix in one folder belong together. Such a series is of another job if it has
@@ -90,7 +84,7 @@ bool ran_earlier(const Record& rank, const StartTimes& times) {
         group->has(format::kUnaligned) || !synchronizes(operation, *group))
       continue;
     const auto other = times.find({operation.group, operation.sequence});
-    if (other != times.end()) return operation.end_time + kMaxSkew < other->second;
+    if (other != times.end()) return operation.end_time + timing::kWallClockSkew < other->second;
   }
   return false;
 }
@@ -118,104 +112,6 @@ void drop_leftovers(Dumps& dumps, Job& job) {
   });
 }
 
-struct GroupFacts {
-  size_t generations = 0;
-  uint64_t made = 0;  // By the member that is furthest.
-  uint64_t ended = 0;
-};
-
-std::map<uint64_t, GroupFacts> gather_facts(const Dumps& dumps) {
-  std::map<uint64_t, GroupFacts> facts;
-  for (const Dump* dump : dumps) {
-    const Record& rank = dump->record;
-    std::map<uint64_t, uint64_t> first_open;
-    for (const Operation& operation : rank.operations) {
-      const bool is_open = operation.state == State::posted || operation.state == State::failed;
-      if (is_open && operation.channel() == Channel::collective)
-        first_open.try_emplace(operation.group, operation.sequence);
-    }
-    for (size_t index = 0; index < rank.groups.size(); ++index) {
-      const Group& group = rank.groups[index];
-      GroupFacts& known = facts[group.id];
-      const auto open = first_open.find(group.id);
-      known.generations = std::max(known.generations, dump->generations[index]);
-      known.made = std::max(known.made, group.collectives);
-      known.ended =
-          std::max(known.ended, open == first_open.end() ? group.collectives : open->second - 1);
-    }
-  }
-  return facts;
-}
-
-void complete_groups(const Dumps& dumps, int world_size) {
-  const auto facts = gather_facts(dumps);
-  for (Dump* dump : dumps) {
-    dump->record.identity.world_size = world_size;
-    for (size_t index = 0; index < dump->record.groups.size(); ++index) {
-      Group& group = dump->record.groups[index];
-      const GroupFacts& known = facts.at(group.id);
-      if (group.size == 0) {
-        group.size = world_size;  // At most.
-        if (group.has(format::kWorld)) group.members.runs = {{0, world_size, 1}};
-      }
-      // The rank is taken to be as far as it can have been.
-      if (dump->has_forgotten && group.collectives == 0)
-        group.collectives = dump->may_hide_work ? known.made : known.ended;
-      // Its calls may be on an earlier group of this name.
-      if (!dump->has_forgotten && dump->generations[index] != 0 &&
-          dump->generations[index] < known.generations)
-        group.flags |= format::kUnaligned;
-    }
-  }
-}
-
-// A dump that was taken within a batch has the first call of that, and not its end.
-void name_open_batches(Job& job) {
-  std::map<std::pair<uint64_t, uint64_t>, const Operation*> batches;
-  std::vector<Operation*> lasts;
-  for (Record& rank : job.ranks) {
-    Operation* last = rank.operations.empty() ? nullptr : &rank.operations.back();
-    if (last != nullptr && last->state == State::posted && last->channel() == Channel::collective &&
-        (last->tag.flags & format::kNonBlocking) != 0)
-      lasts.push_back(last);
-  }
-  if (lasts.empty()) return;
-  for (const Record& rank : job.ranks) {
-    for (const Operation& operation : rank.operations) {
-      if ((operation.tag.flags & format::kUneven) != 0 && operation.name.ends_with("coalesced"))
-        batches.try_emplace({operation.group, operation.sequence}, &operation);
-    }
-  }
-  for (Operation* last : lasts) {
-    const auto batch = batches.find({last->group, last->sequence});
-    if (batch == batches.end() || batch->second == last) continue;
-    last->name = batch->second->name;
-    last->tag = batch->second->tag;
-  }
-}
-
-// A call that has returned stays open only if it cannot have succeeded, going by the others.
-void resolve_doubts(Job& job, const Dumps& dumps) {
-  std::map<uint64_t, std::pair<uint64_t, int>> slowest;  // Its count, and how many have a count.
-  for (const Record& rank : job.ranks) {
-    for (const Group& group : rank.groups) {
-      auto& [least, members] = slowest.try_emplace(group.id, UINT64_MAX, 0).first->second;
-      least = std::min(least, group.collectives);
-      ++members;
-    }
-  }
-  for (size_t index = 0; index < dumps.size(); ++index) {
-    if (!dumps[index]->ends_in_doubt || job.ranks[index].operations.empty()) continue;
-    Operation& last = job.ranks[index].operations.back();
-    const Group& group = *job.ranks[index].find_group(last.group);
-    const auto [least, members] = slowest[group.id];
-    const bool may_lack = least < last.sequence || members < group.size;
-    if (last.state == State::failed ? !may_lack
-                                    : least >= last.sequence || !synchronizes(last, group))
-      last.state = State::untracked;
-  }
-}
-
 }  // namespace
 
 Job join_dumps(std::vector<Dump> dumps) {
@@ -228,12 +124,7 @@ Job join_dumps(std::vector<Dump> dumps) {
   for (const Dump* other : others) job.earlier_jobs.push_back(other->series + "*");
   for (const Dump* dump : chosen)
     job.world_size = std::max(job.world_size, dump->record.identity.world_size);
-  complete_groups(chosen, job.world_size);
-  job.ranks.reserve(chosen.size());
-  for (Dump* dump : chosen) job.ranks.push_back(std::move(dump->record));
-  name_open_batches(job);
-  resolve_doubts(job, chosen);
-  mark_shifted_groups(job);
+  reconcile(chosen, job);
   return job;
 }
 

@@ -1,6 +1,6 @@
 #include <gmock/gmock.h>
 
-#include "analysis/rules/rules.h"
+#include "analysis/rules/diagnose.h"
 #include "tests/unit/analysis/job_model.h"
 
 namespace ranktrace::analysis::model {
@@ -27,7 +27,7 @@ TEST(HangProperty, ACorrectProgramNeverHasAFinding) {
     for (int cut = 0; cut < 20; ++cut) {
       const Job job = run.job_at(random_instant(dice, run));
       const Finding finding = diagnose(job, kLimits);
-      ASSERT_EQ(name_of(finding.kind), "healthy") << "seed " << seed << ": " << finding.claim;
+      ASSERT_EQ(name_of(finding.kind), "healthy") << "seed " << seed;
     }
   }
 }
@@ -88,6 +88,24 @@ TEST_P(OneFault, NeverBlamesAnotherRankAndNeverMissesAHang) {
   // Never naming anybody would pass too.
   EXPECT_GT(named * 4, faults);
   RecordProperty("named", std::to_string(named) + " of " + std::to_string(faults));
+}
+
+TEST(HangProperty, TwoStalledRanksNeverBlameAThird) {
+  int named = 0;
+  for (unsigned seed = 0; seed < kPrograms; ++seed) {
+    Dice dice(seed);
+    Program program = random_program(dice);
+    const RankSet faulty =
+        sorted_once({dice.below(program.ranks.size()), dice.below(program.ranks.size())});
+    for (const int rank : faulty) inject(Fault::stall, program.ranks[rank], dice);
+    const model::Run run(program);
+    const Job job = run.job_at(2 * (run.end() + kLimits.stall_time));
+    const RankSet blamed = diagnose(job, kLimits).culprits;
+    ASSERT_TRUE(std::includes(faulty.begin(), faulty.end(), blamed.begin(), blamed.end()))
+        << "seed " << seed;
+    named += blamed.size() == 2 ? 1 : 0;
+  }
+  EXPECT_GT(named, 0);
 }
 
 INSTANTIATE_TEST_SUITE_P(HangProperty, OneFault,

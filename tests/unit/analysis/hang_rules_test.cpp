@@ -14,7 +14,8 @@ JobBuilder mpi_job(int size) { return JobBuilder(size, Runtime::mpi); }
 int line_of(const JobBuilder& builder) {
   const Job job = builder.build();
   const Finding finding = diagnose(job, {120 * kSecond});
-  return (finding.is_swallowed_cause ? finding.swallowed->stack : finding.operation->site)
+  const auto& mismatch = std::get<found::Mismatch>(finding.what);
+  return (mismatch.is_swallowed_cause ? mismatch.swallowed->stack : finding.operation->site)
       ->python.front()
       .line;
 }
@@ -118,7 +119,9 @@ TEST(Deadlock, BlamesTheOneRankWithoutWhichThereIsNoCycle) {
 TEST(Deadlock, NamesAMessageWithAnotherTag) {
   const auto tagged = [](Record& rank) { rank.operations.back().tag.message_tag = 4; };
   const Job job = mpi_job(3).rank(0).completes(kSend, 1).each(tagged).rank(1).waits_in(kReceive, 0).others().waits_in(kBarrier).after(2 * kSecond).build();
-  EXPECT_THAT(diagnose(job, {120 * kSecond}).notes, testing::Contains("rank 0 did send to rank 1, but with tag 4"));
+  const auto sends = std::get<found::Deadlock>(diagnose(job, {120 * kSecond}).what).sends_with_other_tag;
+  ASSERT_EQ(sends.size(), 1U);
+  EXPECT_EQ(sends.front().operation->tag.message_tag, 4);
 }
 
 TEST(Deadlock, SilentWhileSomethingMayEndAWait) {

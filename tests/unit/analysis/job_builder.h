@@ -5,7 +5,7 @@
 
 #include <csignal>
 
-#include "analysis/rules/rules.h"
+#include "analysis/rules/diagnose.h"
 #include "common/clock.h"
 #include "common/gpu_errors.h"
 
@@ -59,11 +59,26 @@ class JobBuilder {
     return calls(kind, State::started, peer);
   }
   JobBuilder& posts(OperationKind kind, int peer) { return calls(kind, State::posted, peer); }
+  // Collectives share a stream, and messages another.
+  JobBuilder& queues(OperationKind kind, Start start, int peer = -1) {
+    return posts(kind, peer).each([&](Record& rank) {
+      Operation& queued = rank.operations.back();
+      queued.tag.flags |= format::kNonBlocking;
+      queued.stream = queued.is_message() ? 2 : 1;
+      queued.start_on_gpu = start;
+    });
+  }
   JobBuilder& finalizes() {
     return waits_in(OperationKind::finalize).each([](Record& rank) { ++rank.finalize_count; });
   }
 
   // These change the last operation.
+  JobBuilder& finishes() {
+    return each([&](Record& rank) {
+      rank.operations.back().state = State::completed;
+      rank.operations.back().end_time = time_;
+    });
+  }
   JobBuilder& without_storage() {
     return each(
         [](Record& rank) { rank.operations.back().tag.send.storage = record::Storage::missing; });
@@ -201,15 +216,15 @@ class JobBuilder {
 };
 
 // The kind's name and the culprits.
-using Outcome = std::pair<std::string_view, std::vector<int>>;
+using Blamed = std::pair<std::string_view, std::vector<int>>;
 
-inline Outcome outcome_of(const JobBuilder& builder) {
+inline Blamed outcome_of(const JobBuilder& builder) {
   const Job job = builder.build();
   const Finding finding = diagnose(job, {.stall_time = 120 * common::kSecond});
   return {name_of(finding.kind), finding.culprits};
 }
 
-inline Outcome blames(Kind kind, std::vector<int> culprits = {}) {
+inline Blamed blames(Kind kind, std::vector<int> culprits = {}) {
   return {name_of(kind), std::move(culprits)};
 }
 

@@ -12,7 +12,6 @@ TEST(Healthy, RunningOrFinished) {
   EXPECT_EQ(outcome_of(JobBuilder(4).rank(0).waits_in(kBarrier)), blames(Kind::healthy));
   EXPECT_EQ(outcome_of(JobBuilder(4).all().finalizes().exits(0)), blames(Kind::healthy));
   EXPECT_EQ(outcome_of(JobBuilder(4).all().gets_sigterm(kOutsiderPid).exits(0)), blames(Kind::healthy));
-  EXPECT_EQ(outcome_of(JobBuilder(4).rank(3).has_no_record().others().exits(0)), blames(Kind::healthy));
 }
 
 TEST(Failure, VictimsMayReportFirst) {

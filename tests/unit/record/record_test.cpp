@@ -9,7 +9,7 @@
 
 #include "analysis/load/load.h"
 #include "analysis/load/records/reader.h"
-#include "analysis/rules/rules.h"
+#include "analysis/rules/diagnose.h"
 #include "record/image.h"
 #include "record/live/writer.h"
 #include "report/json/json.h"

@@ -23,17 +23,17 @@ Finding with_second_node_silent(JobBuilder builder) {
   Job job = builder.ranks({2, 3}).has_no_record().build();
   job.silent_hosts = {{"gpu-07", {2, 3}}};
   const Finding finding = diagnose(job, {120 * kSecond});
-  return {.kind = finding.kind, .culprits = finding.culprits, .claim = finding.claim};
+  return {.what = finding.what, .kind = finding.kind, .culprits = finding.culprits};
 }
 
 TEST(Nodes, ASilentNodeIsNamedOnceTheOthersFailOrHaveWaited) {
   JobBuilder job = on_two_nodes(Runtime::torch);
   job.ranks({0, 1}).waits_in(OperationKind::all_reduce).after(5 * kSecond);
-  EXPECT_EQ(with_second_node_silent(job).kind, Kind::healthy);
+  EXPECT_FALSE(with_second_node_silent(job).shows_trouble());
   for (const JobBuilder& later :
        {JobBuilder(job).after(10 * kSecond), JobBuilder(job).times_out()}) {
     const Finding finding = with_second_node_silent(later);
-    EXPECT_EQ(finding.claim, "host gpu-07 (ranks 2-3) stopped answering");
+    EXPECT_NE(finding.as<found::LostNode>(), nullptr);
     EXPECT_TRUE(finding.culprits.empty());
   }
   EXPECT_EQ(with_second_node_silent(job.ranks({0, 1}).dies()).kind, Kind::incomplete);

@@ -1,0 +1,32 @@
+// What must be equal among the calls that make up one collective.
+#pragma once
+
+#include <optional>
+#include <span>
+
+#include "analysis/rules/finding.h"
+
+namespace ranktrace::analysis {
+
+// Of one of the buffer's equal blocks. Nothing if its count or its elements' size is unknown.
+std::optional<uint64_t> bytes_of(const format::Buffer& buffer, int blocks = 1);
+
+struct Comparison {
+  Attribute attribute;
+
+  // Equal for calls that agree. Nothing if this call does not show it, or it may differ.
+  std::optional<uint64_t> (*value_of)(const Operation& operation, const Group& group);
+};
+
+// Each is compared only if all before it agree.
+std::span<const Comparison> comparisons();
+
+struct Totals {
+  uint64_t sent = 0;
+  uint64_t room = 0;
+};
+
+// In bytes, for all members' calls of an uneven gather, scatter or all-to-all. Nothing if unknown.
+std::optional<Totals> uneven_totals(std::span<const Call> calls, const Group& group);
+
+}  // namespace ranktrace::analysis

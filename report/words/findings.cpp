@@ -1,0 +1,335 @@
+#include "report/words/findings.h"
+
+#include <fmt/format.h>
+
+#include <set>
+
+#include "analysis/knowledge/evidence.h"
+#include "common/signal_names.h"
+#include "common/timing.h"
+#include "report/words/gaps.h"
+#include "report/words/words.h"
+
+namespace ranktrace::report {
+namespace {
+
+namespace found = analysis::found;
+using analysis::Call;
+using analysis::Gap;
+using Part = found::Standstill::Part;
+
+constexpr std::array kAttributeNames{
+    "operation", "root",  "reduction",       "type",
+    "size",      "shape", "list of members", "number of operations"};
+
+std::string name_of_call(const Call& call) { return name_operation(*call.rank, *call.operation); }
+
+int64_t whole_seconds(int64_t time) { return time / common::kSecond; }
+
+// One function for each kind of finding.
+struct Wording {
+  const Job& job;
+  const Finding& finding;
+
+  [[nodiscard]] std::string own_operation() const {
+    return name_operation(*finding.witness, *finding.operation);
+  }
+
+  // For a failure or a wait that no rank explains, in a job on several hosts.
+  [[nodiscard]] std::vector<std::string> advice_on_network() const {
+    std::set<std::string_view> hosts;
+    for (const Record& rank : job.ranks) hosts.insert(rank.host);
+    if (hosts.size() < 2) return {};
+    return {
+        fmt::format("all {} hosts gave their records, and no rank is late or gone; check the "
+                    "network between them",
+                    hosts.size())};
+  }
+
+  Claim operator()(const found::Nothing& /*what*/) const {
+    const bool runs = std::any_of(job.ranks.begin(), job.ranks.end(), [](const Record& rank) {
+      return fate_of(rank) == analysis::Fate::running;
+    });
+    uint64_t operations = 0;
+    for (const Record& rank : job.ranks) operations += rank.operation_count;
+    return {fmt::format("healthy{}: {} operations on {} rank{}", runs ? " so far" : "", operations,
+                        job.ranks.size(), job.ranks.size() == 1 ? "" : "s")};
+  }
+
+  Claim operator()(const found::Unchecked& /*what*/) const {
+    if (job.ranks.empty()) return {"no record can be read"};
+    if (job.declares(Gap::Why::no_operations)) return {"the dumps hold no operation"};
+    return {fmt::format("the {} that could be read show no failure, but they are not the whole job",
+                        job.is_imported() ? "dumps" : "records")};
+  }
+
+  Claim operator()(const found::Failure& what) const {
+    Claim claim;
+    if (!what.failed_otherwise.empty())
+      claim.notes.push_back(name_ranks(what.failed_otherwise) + " failed too, in another way");
+    const Operation* receive = what.truncated;
+    if (const int sender = receive == nullptr ? -1 : global_peer(*finding.witness, *receive);
+        sender >= 0) {
+      claim.notes.push_back(fmt::format("{} sent more than the {} x {} that it had room for",
+                                        name_rank(sender), receive->tag.receive.count,
+                                        name_element(receive->tag.receive)));
+    }
+    return claim;
+  }
+
+  Claim operator()(const found::GpuFault& what) const {
+    Claim claim;
+    if (!what.faulted_later.empty())
+      claim.notes.push_back(name_ranks(what.faulted_later) + " had a CUDA fault too, later");
+    if (what.without_storage != nullptr) {
+      claim.text = fmt::format("had {} from a buffer without storage in {}",
+                               name_cuda_error(finding.witness->gpu.fault->code),
+                               name_operation(*finding.witness, *what.without_storage));
+    }
+    return claim;
+  }
+
+  Claim operator()(const found::Killed& what) const {
+    const Record& rank = *finding.witness;
+    const char* verb = finding.culprits.size() == 1 ? "was" : "were";
+    if (!what.left_no_mark) {
+      return {fmt::format("{} killed by {} from pid {}", verb,
+                          common::signal_name(rank.stop.signal), rank.stop.sender)};
+    }
+    return {fmt::format("{} killed from outside", verb),
+            {"no handler ran, as after SIGKILL; look for the out-of-memory killer in dmesg on " +
+             rank.host}};
+  }
+
+  Claim operator()(const found::MissingStorage& /*what*/) const {
+    return {"gave " + own_operation() + " a buffer without storage"};
+  }
+
+  Claim operator()(const found::Unwinding& /*what*/) const {
+    return {.notes = {fmt::format("while handling it, {} called {}, which the others did not",
+                                  name_rank(finding.witness->rank()), own_operation())}};
+  }
+
+  Claim operator()(const found::LeftEarly& what) const {
+    const Record& rank = *finding.witness;
+    const bool is_by_finalize = what.has_finalized && finding.error == nullptr;
+    Claim claim{is_by_finalize ? "left early by " + finding.operation->name : "exited early"};
+    if (rank.end.how == record::Ending::exit && !is_by_finalize)
+      claim.text += fmt::format(" with status {}", rank.end.code);
+    if (finding.kind != Kind::exited) claim.text.clear();  // A failed call says more.
+    if (what.skipped_mpi_finalize) claim.notes.emplace_back("it never called MPI_Finalize");
+    return claim;
+  }
+
+  Claim operator()(const found::Mismatch& what) const {
+    const Call& own = what.own;
+    const Call& usual = what.usual;
+    if (what.has_parted_earlier) {
+      return {
+          "first left the others with " + own_operation(),
+          {fmt::format("from there on its calls met other ones than were meant, until {} showed it",
+                       name_of_call(usual.operation != nullptr ? usual : own))}};
+    }
+    const std::string operation = name_of_call(own.operation != nullptr ? own : usual);
+    const char* attribute = kAttributeNames.at(static_cast<size_t>(what.attribute));
+    if (finding.culprits.empty())
+      return {fmt::format("the ranks disagree on the {}, with no majority, in {}", attribute,
+                          operation)};
+    if (own.operation == nullptr) return {fmt::format("never called {}, and left", operation)};
+    if (usual.operation == nullptr)
+      return {.text = fmt::format("called {}, which the others never did", operation),
+              .ends_in_aside = true};
+    if (own.operation->tag.kind != usual.operation->tag.kind ||
+        own.operation->name != usual.operation->name) {
+      return {.text = fmt::format("called {} where the others called {}", operation,
+                                  usual.operation->name),
+              .ends_in_aside = true};
+    }
+    return {fmt::format("called {} with another {} than the others", operation, attribute)};
+  }
+
+  Claim operator()(const found::UnevenTotals& what) const {
+    return {fmt::format("the ranks send {} bytes and expect {}, with no single culprit, in {}",
+                        what.sent, what.room, own_operation())};
+  }
+
+  Claim operator()(const found::ForgottenMismatch& what) const {
+    return {
+        fmt::format("{} on the kind, root or reduction of a collective on group {}, older than the "
+                    "records reach",
+                    finding.culprits.empty() ? "the ranks disagreed" : "differed from the others",
+                    name_group(*finding.witness, what.group))};
+  }
+
+  Claim operator()(const found::MessageMismatch& /*what*/) const {
+    return {(finding.culprits.empty() ? "the two sides disagree on the size in "
+                                      : "had too little room for the message in ") +
+            own_operation()};
+  }
+
+  Claim operator()(const found::SkippedGroup& /*what*/) const {
+    return {"did not make the call of new_group that the others made",
+            {"from then on, each new group was paired with the wrong one on the other ranks",
+             "every rank must make every call of new_group, even for a group that it is not in"}};
+  }
+
+  Claim operator()(const found::Deadlock& what) const {
+    const Record& rank = *finding.witness;
+    const std::string operation = name_operation(rank, *what.awaited);
+    Claim claim{finding.culprits.empty()
+                    ? fmt::format("a cycle of waits, with no single culprit, holds {} in {}",
+                                  name_rank(rank.rank()), operation)
+                : what.is_symmetric
+                    ? "deadlocked, each waiting for another, in " + what.awaited->name
+                    : "closed a cycle of waits with " + operation};
+    if (!what.suspects.empty()) {
+      claim.notes.push_back(fmt::format(
+          "any one of {} may have skipped a call, added one or made two in the wrong order",
+          name_ranks(what.suspects)));
+    }
+    for (const Call& send : what.sends_with_other_tag) {
+      claim.notes.push_back(fmt::format("{} did send to {}, but with tag {}",
+                                        name_rank(send.rank->rank()), name_rank(rank.rank()),
+                                        send.operation->tag.message_tag));
+    }
+    if (!finding.is_proved() && !what.has_timed_out) {
+      claim.notes.emplace_back(
+          "this is not proved: another thread, or work that the host has yet to queue, could end "
+          "it");
+    }
+    return claim;
+  }
+
+  [[nodiscard]] Claim what_stood_still(const std::vector<found::Standstill>& standstills) const {
+    const found::Standstill& first = standstills.front();
+    const auto at_gpu = std::count_if(standstills.begin(), standstills.end(),
+                                      [](const auto& each) { return each.is_at_gpu(); });
+    if (at_gpu == 0 && !job.is_imported()) {
+      return {
+          .text = first.part == Part::process ? ", stopped by a signal or a debugger" : ", stuck",
+          .wants_last_call = true};
+    }
+    if (standstills.size() > 1) {
+      return {at_gpu == 0                         ? ": their hosts stopped"
+              : at_gpu == std::ssize(standstills) ? ": their GPUs stopped"
+                                                  : ": a host or a GPU stopped on each"};
+    }
+    if (at_gpu == 0)
+      return {.text = ": its host stopped", .wants_last_call = finding.operation != nullptr};
+    return {fmt::format(": its GPU never {} {}",
+                        first.part == Part::gpu_before_operation ? "started" : "finished",
+                        name_of_call(first.operation))};
+  }
+
+  Claim operator()(const found::Stuck& what) const {
+    const int64_t seconds =
+        std::max<int64_t>(whole_seconds(finding.duration + common::kSecond / 2), 1);
+    const bool is_timed = !job.declares(Gap::Why::duration_unknown);
+    if (finding.culprits.empty()) {
+      return {
+          .text = fmt::format("a wait{} may be for any of {}, with no single culprit; the first is",
+                              is_timed ? fmt::format(" of {} s", seconds) : "",
+                              name_ranks(what.suspects)) +
+                  (job.is_imported() && finding.operation == nullptr ? " idle" : ""),
+          .wants_last_call = !job.is_imported() || finding.operation != nullptr};
+    }
+    Claim claim = what_stood_still(what.standstills);
+    claim.text.insert(0, is_timed ? fmt::format("kept the others waiting for {} s", seconds)
+                                  : "kept the others waiting");
+    if (!what.suspects.empty())
+      claim.notes.push_back(fmt::format("the waits may also be for {}", name_ranks(what.suspects)));
+    const auto has_part = [&](Part part) {
+      return std::any_of(what.standstills.begin(), what.standstills.end(),
+                         [&](const found::Standstill& each) { return each.part == part; });
+    };
+    if (has_part(Part::gpu_before_operation)) {
+      claim.notes.emplace_back(
+          "look at the kernels that were launched just before that operation: one has not ended");
+    }
+    if (has_part(Part::gpu_in_operation))
+      claim.notes.emplace_back(
+          "look for a CUDA error in the log, and for an Xid in dmesg on the host");
+    if (has_part(Part::host) && job.is_imported()) {
+      claim.notes.emplace_back(
+          "a dump does not say whether its host was busy, had failed, or waited in another "
+          "backend");
+    }
+    return claim;
+  }
+
+  Claim operator()(const found::LostNode& /*what*/) const {
+    return {name_hosts(job.silent_hosts) + " stopped answering",
+            {"the node may be down, or cut off from the shared folder; or its watcher was killed"}};
+  }
+
+  Claim operator()(const found::UnexplainedWait& what) const {
+    const std::string wait = job.declares(Gap::Why::duration_unknown)
+                                 ? "a wait in " + name_of_call({finding.waits.front().rank,
+                                                                finding.waits.front().operation})
+                                 : fmt::format("a wait of {} s", whole_seconds(finding.duration));
+    const auto gap =
+        std::find_if(finding.limits.begin(), finding.limits.end(),
+                     [](const Gap& each) { return each.why != Gap::Why::start_unseen; });
+    if (gap != finding.limits.end()) return {wait + " leads to " + name_dead_end(job, *gap)};
+    if (!what.has_operation_under_way)
+      return {wait + " was for the ranks' own GPUs, which were all busy with other work"};
+    if (!job.is_imported())
+      return {wait + " has no cause that the records show", advice_on_network()};
+    return {
+        wait + (what.has_timed_out ? " was given up, though the dumps show no rank that it lacks"
+                                   : " lacks no rank, as far as the dumps show"),
+        {"a rank may have come too late; else check the network and the GPUs"}};
+  }
+
+  Claim operator()(const found::BrokenCommunication& what) const {
+    return {fmt::format("communication failed on {}, and the cause is not known",
+                        name_ranks(what.failed)),
+            finding.kind == Kind::comm_error ? advice_on_network() : std::vector<std::string>()};
+  }
+
+  Claim operator()(const found::StoppedJob& what) const {
+    using Doubt = found::StoppedJob::Doubt;
+    const std::string_view signal = common::signal_name(what.signal);
+    const int64_t seconds = whole_seconds(what.longest_wait);
+    switch (what.doubt) {
+      case Doubt::long_wait:
+        return {
+            fmt::format("the job was stopped by {} during a wait of {} s, whose cause is not known",
+                        signal, seconds)};
+      case Doubt::absent_rank:
+        return {fmt::format("the job was stopped by {}, perhaps because of a rank without a record",
+                            signal)};
+      case Doubt::launcher_without_plugin:
+        return {
+            "all ranks were killed at once, as MPICH's launcher also does when one of them dies",
+            {"to tell the two apart, set LD_PRELOAD for mpirun itself, or use ranktrace run"}};
+      case Doubt::none: break;
+    }
+    Claim claim{fmt::format("the whole job was stopped by {}", signal)};
+    if (!what.awaited.empty()) {
+      claim.notes.push_back(
+          fmt::format("by then, the others had been waiting for {} for {} s, which is less than "
+                      "RANKTRACE_STALL_SECONDS",
+                      name_ranks(what.awaited), seconds));
+    } else if (what.longest_wait >= timing::kNotableWait) {
+      claim.notes.push_back(fmt::format("by then, a rank had been waiting for {} s", seconds));
+    }
+    return claim;
+  }
+
+  Claim operator()(const found::Straggler& what) const {
+    return {.text = fmt::format(
+                "came last to {} in {} of {} steps, which cost the job {:.1f} s ({}%)",
+                finding.operation->name, what.late_steps, what.steps,
+                static_cast<double>(what.cost) / common::kSecond, what.cost * 100 / what.span),
+            .ends_in_aside = true};
+  }
+};
+
+}  // namespace
+
+Claim claim_of(const Job& job, const Finding& finding) {
+  return std::visit(Wording{job, finding}, finding.what);
+}
+
+}  // namespace ranktrace::report
