@@ -6,7 +6,12 @@ from pathlib import Path
 REPRO = Path(__file__).resolve().parent.parent
 GPU_JOBS = REPRO / "gpu"
 ROOT = REPRO.parent.parent
-RANKTRACE = ROOT / "build/bin/ranktrace"
+# A kit from scripts/gpu-kit has this note, and its own ranktrace, beside the scripts.
+KIT_NOTE = REPRO.parent / "kit.txt"
+IS_KIT = KIT_NOTE.exists()
+BUILT = REPRO.parent / "ranktrace" if IS_KIT else ROOT / "build"
+RANKTRACE = BUILT / "bin/ranktrace"
+LIBRARY = BUILT / "lib/libranktrace.so"
 FALLBACK = "no GPU: falling back to gloo on the CPU"
 
 
@@ -30,6 +35,10 @@ def summary_of(job: Path) -> str:
 def options_of(job: Path) -> dict[str, str]:
     comment = re.search(r"^(?:#|//) repro: (.*)$", job.read_text(), re.MULTILINE)
     return dict(word.split("=", 1) for word in comment[1].split()) if comment else {}
+
+
+def needs_gpu(job: Path) -> bool:
+    return job.suffix == ".cu" or "start(needs_gpu=True" in job.read_text()
 
 
 def marked_lines(job: Path, marker: str) -> list[int]:

@@ -1,6 +1,7 @@
 """Runs a command into a log, under a time limit."""
 
 import contextlib
+import math
 import os
 import signal
 import subprocess
@@ -11,11 +12,12 @@ from pathlib import Path
 from .jobs import RANKTRACE, REPRO, options_of
 
 GRACE_SECONDS = 8
+KILL_SECONDS = 2
 
 
-def environment_of(job: Path) -> dict[str, str]:
+def environment_of(job: Path, inherited: Mapping[str, str] = os.environ) -> dict[str, str]:
     defaults = {"GLOO_SOCKET_IFNAME": "lo", "NCCL_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"}
-    environment = {**defaults, **os.environ}
+    environment = {**defaults, **inherited}
     if setting := options_of(job).get("env"):
         name, value = setting.split("=", 1)
         environment[name] = value
@@ -26,27 +28,41 @@ def traced(command: Sequence[str], records: Path) -> list[str]:
     return [str(RANKTRACE), "run", "--dir", str(records), "--", *command]
 
 
-def family_of(ancestor: int) -> list[int]:
-    children: dict[int, list[int]] = {}
+def parents() -> dict[tuple[int, int], int]:
+    """The parent of each process. A process is its pid and its start time, as pids are reused."""
+    found = {}
     for stat in Path("/proc").glob("[0-9]*/stat"):
         with contextlib.suppress(OSError, IndexError):
-            parent = int(stat.read_bytes().rpartition(b")")[2].split()[1])
-            children.setdefault(parent, []).append(int(stat.parent.name))
-    family = [ancestor]
-    for pid in family:
-        family.extend(children.pop(pid, []))
-    return family
+            fields = stat.read_bytes().rpartition(b")")[2].split()
+            found[int(stat.parent.name), int(fields[19])] = int(fields[1])
+    return found
+
+
+def family_of(ancestor: int) -> set[tuple[int, int]]:
+    everyone = parents()
+    family = [process for process in everyone if process[0] == ancestor]
+    for pid, _ in family:
+        family.extend(process for process, parent in everyone.items() if parent == pid)
+    return set(family)
 
 
 def stop(process: subprocess.Popen[bytes]) -> None:
+    """Ends the process and its descendants, and returns within GRACE_SECONDS + KILL_SECONDS."""
+    if process.poll() is not None:
+        return
+    # Launchers give each rank a process group of its own, so one signal would not reach them.
+    family = family_of(process.pid)
     process.terminate()
     try:
         process.wait(GRACE_SECONDS)
     except subprocess.TimeoutExpired:
-        # Launchers give each rank a process group of its own, so one signal would not reach them.
-        for pid in family_of(process.pid):
-            with contextlib.suppress(ProcessLookupError):
-                os.kill(pid, signal.SIGKILL)
+        family |= family_of(process.pid)
+    for pid, _ in family & parents().keys():
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(pid, signal.SIGKILL)
+    # A process that waits inside a GPU's driver can outlast even SIGKILL.
+    with contextlib.suppress(subprocess.TimeoutExpired):
+        process.wait(KILL_SECONDS)
 
 
 def run_logged(
@@ -58,27 +74,28 @@ def run_logged(
 ) -> int | None:
     """Returns the exit status, or None if the command had to be stopped at the time limit.
 
-    The command gets SIGTERM once it has printed the line `stop_after`.
+    The command gets SIGTERM once it has printed the line `stop_after`. With `WORD+SECONDS`, it
+    gets it that long after the line.
     """
-    deadline = time.monotonic() + seconds
-    with (
-        log.open("wb") as output,
-        subprocess.Popen(
+    cue, _, delay = (stop_after or "").partition("+")
+    deadline, signal_at = time.monotonic() + seconds, math.inf
+    with log.open("wb") as output:
+        process = subprocess.Popen(
             command,
             cwd=REPRO,
             env=environment,
             stdin=subprocess.DEVNULL,
             stdout=output,
             stderr=output,
-        ) as process,
-    ):
-        try:
-            while process.poll() is None and time.monotonic() < deadline:
-                if stop_after and stop_after in log.read_text(errors="replace").splitlines():
-                    process.terminate()
-                    stop_after = None
-                time.sleep(0.05)
-            return process.returncode
-        finally:
-            if process.poll() is None:
-                stop(process)
+        )
+    try:
+        while process.poll() is None and time.monotonic() < deadline:
+            if cue and cue in log.read_text(errors="replace").splitlines():
+                signal_at, cue = time.monotonic() + float(delay or 0), ""
+            if time.monotonic() >= signal_at:
+                process.terminate()
+                signal_at = math.inf
+            time.sleep(0.05)
+        return process.returncode
+    finally:
+        stop(process)

@@ -1,8 +1,10 @@
 """The compilers and launchers of this machine, as command lines."""
 
+import functools
 import os
 import shutil
 import subprocess
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -26,15 +28,26 @@ def find_toolkit() -> Path:
     return find_nvcc().parent.parent
 
 
+@functools.cache
 def is_open_mpi(mpirun: str) -> bool:
-    said = subprocess.run([mpirun, "--version"], capture_output=True, timeout=20, check=False)
+    try:
+        said = subprocess.run([mpirun, "--version"], capture_output=True, timeout=5, check=False)
+    except (OSError, subprocess.TimeoutExpired):
+        return False
     return b"Open MPI" in said.stdout or b"OpenRTE" in said.stdout
+
+
+def usual_mpi() -> str:
+    """Open MPI, unless this machine has only another."""
+    mpirun = shutil.which("mpirun")
+    is_other = mpirun and not shutil.which("mpirun.openmpi") and not is_open_mpi(mpirun)
+    return "mpich" if is_other else "openmpi"
 
 
 @dataclass(frozen=True)
 class Tools:
     mpi: str
-    venv: Path
+    venv: Path | None  # Without one, torch is that of the Python which runs this.
 
     def from_mpi(self, name: str) -> str:
         """Debian installs several MPIs under suffixes; elsewhere the plain name is the only one."""
@@ -50,10 +63,20 @@ class Tools:
             return found
         raise NotRun(f"there is no {name} in {self.venv}; --venv names a folder with torch")
 
+    def python(self) -> str:
+        return self.from_venv("python") if self.venv else sys.executable
+
+    def torchrun(self) -> list[str]:
+        if self.venv:
+            return [self.from_venv("torchrun")]
+        # Outside a virtual environment, the script can be anywhere, or belong to another Python.
+        return [sys.executable, "-m", "torch.distributed.run"]
+
     def nccl(self) -> Path:
         """The folder that holds include/nccl.h."""
         chosen = [Path(os.environ["NCCL_HOME"])] if os.environ.get("NCCL_HOME") else []
-        wheels = self.venv.glob("lib/python3*/site-packages/nvidia/nccl")
+        sites = self.venv.glob("lib/python3*/site-packages") if self.venv else sys.path
+        wheels = (Path(site, "nvidia/nccl") for site in sites)
         for folder in (*chosen, find_toolkit(), Path("/usr"), *wheels):
             if (folder / "include/nccl.h").exists():
                 return folder
@@ -82,6 +105,6 @@ class Tools:
             options = [*MPIRUN_OPTIONS[self.mpi].split(), *unbound, "-n", str(ranks)]
             return [self.from_mpi("mpirun"), *options, str(program)]
         if options_of(job).get("launcher") == "python":
-            return [self.from_venv("python"), str(job)]
+            return [self.python(), str(job)]
         local = ["--standalone", "--local-addr", "127.0.0.1", f"--nproc-per-node={ranks}"]
-        return [self.from_venv("torchrun"), *local, str(job)]
+        return [*self.torchrun(), *local, str(job)]
