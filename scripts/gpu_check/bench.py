@@ -1,25 +1,29 @@
-"""Builds and runs jobs for the checks, each once, all before one deadline."""
+"""Builds and runs jobs for the checks, each once, and keeps what they leave."""
 
 import json
 import os
-import shlex
-import subprocess
-import time
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any, TypeVar
 
 from repro.runner import jobs
-from repro.runner.jobs import GPU_JOBS, RANKTRACE, NotRun
-from repro.runner.process import environment_of, run_logged, traced
+from repro.runner.jobs import GPU_JOBS, RANKTRACE, REPRO, NotRun
+from repro.runner.process import environment_of, traced
 from repro.runner.tools import Tools
 
-from .judge import RANKS, Failed, Json, Run, require
+from .budget import Budget
+from .judge import Failed, Json, Run, require
+from .machine import torch_release
 
 PROBES = Path(__file__).resolve().parent / "probes"
 SOURCES = jobs.jobs_in(GPU_JOBS) | jobs.jobs_in(PROBES)
-JOB_SECONDS = 60
-BUILD_SECONDS = 150
-REPORT_SECONDS = 15
+JOB_SECONDS = 90
+BUILD_SECONDS = 240
+REPORT_SECONDS = 30
+
+T = TypeVar("T")
 
 
 def search_path(variable: str, *folders: Path) -> str:
@@ -40,48 +44,67 @@ def untraced(environment: Mapping[str, str]) -> dict[str, str]:
     return kept
 
 
+@dataclass
 class Bench:
-    def __init__(self, tools: Tools, output: Path, seconds: float) -> None:
-        self.tools = tools
-        self.output = output
-        self.deadline = time.monotonic() + seconds
-        self.built: dict[str, Path] = {}
-        self.runs: dict[str, Run | Failed | NotRun] = {}
+    tools: Tools
+    output: Path
+    budget: Budget
+    ranks: int = 2
+    on_gloo: bool = False
+    done: dict[str, Any] = field(default_factory=dict)
 
-    def execute(
-        self,
-        command: Sequence[str],
-        log: Path,
-        seconds: float,
-        environment: Mapping[str, str] | None = None,
-    ) -> int:
-        left = self.deadline - time.monotonic()
-        if left <= 0:
-            raise NotRun("the time for all checks ran out")
-        log.parent.mkdir(parents=True, exist_ok=True)
-        log.with_suffix(".command").write_text(shlex.join(command) + "\n")
-        status = run_logged(command, log, min(seconds, left), environment)
-        if status is not None:
-            return status
-        if left < seconds:
-            raise NotRun("the time for all checks ran out")
-        raise Failed(f"stopped after {seconds} s; see {log}")
+    def once(self, key: str, step: Callable[[], T]) -> T:
+        """Several checks share a step, and there is no time to repeat even one that went wrong."""
+        if key not in self.done:
+            try:
+                self.done[key] = step()
+            except (Failed, NotRun) as problem:
+                self.done[key] = problem
+        if isinstance(self.done[key], Exception):
+            raise self.done[key]
+        result: T = self.done[key]
+        return result
+
+    def require_gpu(self) -> None:
+        if self.on_gloo:
+            raise NotRun("it needs a GPU, and --backend gloo uses none")
+
+    def torch(self) -> str:
+        return self.once("torch", lambda: torch_release(self.tools, self.budget))
+
+    def adapter(self) -> str:
+        """Compiles the torch adapter, which must not count as a job's time."""
+        return self.once("adapter", self.compile_adapter)
+
+    def compile_adapter(self) -> str:
+        torch, log = self.torch(), self.output / "build/torch-adapter.log"
+        command = [str(RANKTRACE), "path", "--python", self.tools.python()]
+        status = self.budget.run(command, log, BUILD_SECONDS, untraced(os.environ))
+        require(status == 0, f"ranktrace path ended with status {status}; see {log}")
+        # The command succeeds without an adapter too, since a job could use the fallback.
+        said = log.read_text(errors="replace")
+        if missing := re.search(r"adapter is missing: (.*)", said):
+            if "no C++ compiler" in missing[1]:
+                raise NotRun(missing[1])
+            if errors := re.search(r"see (.*build\.log)$", missing[1]):
+                log.write_text(said + Path(errors[1]).read_text(errors="replace"))
+                raise Failed(f"it did not compile; see {log}")
+            raise Failed(missing[1])
+        return f"for torch {torch}"
 
     def build(self, source: Path, cudart: str) -> Path:
-        """Compiles a job, or for torch the adapter, which must not count as a job's time."""
-        is_torch = source.suffix == ".py"
-        name = "torch-adapter" if is_torch else f"{source.stem}-{cudart}"
-        if name not in self.built:
-            program = self.output / "build" / name
-            if is_torch:
-                self.tools.from_venv("torchrun")
-                command = [str(RANKTRACE), "path", "--python", self.tools.from_venv("python")]
-            else:
-                command = self.tools.compile_command(source, program, cudart)
-            log = program.with_suffix(".log")
-            require(self.execute(command, log, BUILD_SECONDS) == 0, f"cannot build; see {log}")
-            self.built[name] = program
-        return self.built[name]
+        """What to launch for a job."""
+        if source.suffix == ".py":
+            try:
+                self.adapter()
+            except (Failed, NotRun) as problem:
+                raise NotRun(f"there is no torch adapter: {problem}") from problem
+            return source
+        program = self.output / "build" / f"{source.stem}-{cudart}"
+        command, log = self.tools.compile_command(source, program, cudart), f"{program}.log"
+        status = self.once(log, lambda: self.budget.run(command, Path(log), BUILD_SECONDS))
+        require(status == 0, f"cannot build; see {log}")
+        return program
 
     def run(
         self,
@@ -93,41 +116,42 @@ class Bench:
         cudart: str = "shared",
     ) -> Run:
         """`mode` names a variant of the job and its folder. `plain` runs without ranktrace."""
-        label = f"{name}-{mode}" if mode else name
-        if label not in self.runs:
-            source, folder = SOURCES[name], self.output / label
-            try:
-                program = self.build(source, cudart)
-                command = [*self.tools.launch_command(source, program, RANKS), *arguments]
-                self.runs[label] = self.launch(source, command, folder, env or {}, mode == "plain")
-            except (Failed, NotRun) as problem:
-                self.runs[label] = problem
-        result = self.runs[label]
-        if isinstance(result, Exception):
-            raise result
-        return result
+        source, folder = SOURCES[name], self.output / (f"{name}-{mode}" if mode else name)
+        if jobs.needs_gpu(source):
+            self.require_gpu()
+        program = self.build(source, cudart)
+        command = [*self.tools.launch_command(source, program, self.ranks), *arguments]
+        return self.once(
+            str(folder), lambda: self.launch(source, command, folder, env or {}, mode == "plain")
+        )
 
     def launch(
         self, source: Path, command: list[str], folder: Path, env: Mapping[str, str], plain: bool
     ) -> Run:
         log, records = folder / "job.log", folder / "records"
-        environment = {**untraced(environment_of(source)), **env}
-        environment["PYTHONPATH"] = search_path("PYTHONPATH", GPU_JOBS)
+        environment = {**environment_of(source, untraced(os.environ)), **env}
+        # Relative to where jobs run, since a search path cannot hold a folder with a colon.
+        environment["PYTHONPATH"] = search_path("PYTHONPATH", GPU_JOBS.relative_to(REPRO))
+        if self.on_gloo:
+            environment["CUDA_VISIBLE_DEVICES"] = ""
         command = command if plain else traced(command, records)
-        status = self.execute(command, log, JOB_SECONDS, environment)
+        stop_after = jobs.options_of(source).get("stop_after")
+        status = self.budget.run(command, log, JOB_SECONDS, environment, stop_after)
         text = log.read_text(errors="replace")
         jobs.raise_if_not_run(text)
-        if jobs.FALLBACK in text:
+        if jobs.FALLBACK in text and not self.on_gloo:
             raise NotRun("torch finds no GPU, so the job fell back to gloo")
-        return Run(source, status, text, {} if plain else read_report(records))
+        report = {} if plain else self.read_report(records)
+        on_fallback = any(rank["torch_fallback"] for rank in report.get("ranks", []))
+        require(not on_fallback, "the adapter was compiled, but a rank did not load it")
+        return Run(source, status, text, report, self.ranks, "torch" if self.on_gloo else "nccl")
 
-
-def read_report(records: Path) -> Json:
-    command = [str(RANKTRACE), "report", str(records), "--format", "json", "--operations"]
-    try:
-        done = subprocess.run(command, capture_output=True, timeout=REPORT_SECONDS, check=False)
-    except subprocess.TimeoutExpired as error:
-        raise Failed(f"ranktrace report took more than {REPORT_SECONDS} s") from error
-    require(done.returncode in (0, 1), f"no report: {done.stderr.decode(errors='replace').strip()}")
-    records.with_name("report.json").write_bytes(done.stdout)
-    return dict(json.loads(done.stdout))
+    def read_report(self, records: Path) -> Json:
+        report, log = records.with_name("report.json"), records.with_name("report.log")
+        command = [str(RANKTRACE), "report", str(records), "--format", "json", "--operations"]
+        # The shell keeps warnings out of the JSON.
+        redirected = ["/bin/sh", "-c", 'exec "$@" >"$0"', str(report), *command]
+        status = self.budget.run(redirected, log, REPORT_SECONDS, untraced(os.environ))
+        said = log.read_text(errors="replace").strip()
+        require(status in (0, 1), f"no report ({said}); see {records.with_name('job.log')}")
+        return dict(json.loads(report.read_bytes()))

@@ -1,9 +1,13 @@
-"""The rows of the table: which job each check runs, in which mode, and who judges it."""
+"""The rows of the table: which job each check runs, in which mode, and who judges it.
+
+To add a case, put its job in repro/gpu and give it a judge in TORCH_REPROS or MPI_REPROS.
+Checks run in the order written here, so those at the end are the first to be short of time.
+"""
 
 from collections.abc import Callable
 from functools import partial
 
-from repro.runner.jobs import ROOT, NotRun
+from repro.runner.jobs import LIBRARY, NotRun
 from repro.runner.tools import find_toolkit
 
 from . import judge, judge_probes
@@ -12,36 +16,51 @@ from .judge import DEVICE_ASSERT, ILLEGAL_ADDRESS, Failed, Run
 from .machine import nccl_release
 
 Check = Callable[[Bench], str]
+Judge = Callable[[Run], str]
 
-LIBRARY = ROOT / "build/lib/libranktrace.so"
 MODES = {
     "default": {},
     "sync": {"RANKTRACE_CUDA_SYNC": "1"},
     "cupti": {"RANKTRACE_CUPTI": "1"},
     "no_events": {"RANKTRACE_CUDA_EVENTS": "0"},
 }
-REPROS: dict[str, Callable[[Run], str]] = {
+TORCH_REPROS: dict[str, Judge] = {
+    "healthy_scatter_twice": judge.healthy,
+    "healthy_run_ahead": judge.ran_ahead,
+    "stuck_behind_run_ahead": judge.stuck,
+    "hung_kernel": judge.stuck,
+    "illegal_address": partial(judge.sticky_error, code=ILLEGAL_ADDRESS),
+    "healthy_cuda_graph": judge.captured,
+    "size_mismatch": judge.size_mismatch,
+    "skipped_collective": judge.skipped_collective,
+    "device_assert": partial(judge.sticky_error, code=DEVICE_ASSERT),
+    "out_of_memory": judge.out_of_memory,
+    "healthy_all_gather_object": judge.healthy,
+    "healthy_distribute_tensor": judge.healthy,
+}
+MPI_REPROS: dict[str, Judge] = {
     "healthy_mpi_scatter_twice": judge.healthy,
     "healthy_mpi_cuda_graph": judge.captured,
-    "mpi_device_assert": partial(judge.sticky_error, code=DEVICE_ASSERT),
     "mpi_illegal_address": partial(judge.sticky_error, code=ILLEGAL_ADDRESS),
+    "mpi_device_assert": partial(judge.sticky_error, code=DEVICE_ASSERT),
     "mpi_out_of_memory": judge.out_of_memory,
     "mpi_skipped_collective": judge.skipped_collective,
     "mpi_size_mismatch": judge.size_mismatch,
-    "healthy_scatter_twice": judge.healthy,
-    "healthy_all_gather_object": judge.healthy,
-    "healthy_distribute_tensor": judge.healthy,
-    "healthy_cuda_graph": judge.captured,
-    "device_assert": partial(judge.sticky_error, code=DEVICE_ASSERT),
-    "illegal_address": partial(judge.sticky_error, code=ILLEGAL_ADDRESS),
-    "out_of_memory": judge.out_of_memory,
-    "skipped_collective": judge.skipped_collective,
-    "size_mismatch": judge.size_mismatch,
 }
+REPROS = TORCH_REPROS | MPI_REPROS
 
 
-def judged(job: str, judge_run: Callable[[Run], str]) -> Check:
+def judged(job: str, judge_run: Judge) -> Check:
     return lambda bench: judge_run(bench.run(job))
+
+
+def repro_checks(repros: dict[str, Judge]) -> dict[str, Check]:
+    return {f"repro/{job}": judged(job, judge_run) for job, judge_run in repros.items()}
+
+
+def complete_torch(bench: Bench) -> str:
+    bench.require_gpu()
+    return judge.all_completed(bench.run("healthy_all_gather_object"))
 
 
 def buffer_kind(name: str) -> Check:
@@ -58,6 +77,7 @@ def sync_mode(job: str, bench: Bench) -> str:
 
 
 def profiler_plugin(bench: Bench) -> str:
+    bench.require_gpu()
     if nccl_release(bench.tools) < (2, 23):
         raise NotRun("NCCL has profiler plugins from 2.23 on")
     job = "healthy_mpi_cuda_graph"
@@ -71,6 +91,7 @@ def profiler_plugin(bench: Bench) -> str:
 
 
 def static_cudart(bench: Bench) -> str:
+    bench.require_gpu()
     folders = [find_toolkit() / name for name in ("lib64", "lib", "extras/CUPTI/lib64")]
     if not any(path for folder in folders for path in folder.glob("libcupti.so*")):
         raise NotRun("the CUDA toolkit has no libcupti")
@@ -95,9 +116,13 @@ def overhead(mode: str, bench: Bench) -> str:
 
 
 CHECKS: dict[str, Check] = {
-    **{f"repro/{job}": judged(job, judge_run) for job, judge_run in REPROS.items()},
+    "adapter/compiles": Bench.adapter,
+    **repro_checks(TORCH_REPROS),
+    "events/complete_torch": complete_torch,
+    "profiler/default": partial(torch_profiler, "default"),
+    "sync/torch": partial(sync_mode, "illegal_address"),
+    **repro_checks(MPI_REPROS),
     "events/complete_mpi": judged("healthy_mpi_scatter_twice", judge.all_completed),
-    "events/complete_torch": judged("healthy_all_gather_object", judge.all_completed),
     "events/capture_while_pending": judged("capture_while_pending", judge.all_completed),
     "events/unseen_address": partial(unseen_fault, "address", ILLEGAL_ADDRESS),
     "events/unseen_assert": partial(unseen_fault, "assert", DEVICE_ASSERT),
@@ -105,10 +130,10 @@ CHECKS: dict[str, Check] = {
     "overhead/no_events": partial(overhead, "no_events"),
     **{f"buffer/{name}": buffer_kind(name) for name in judge_probes.STORAGE},
     "sync/mpi": partial(sync_mode, "mpi_illegal_address"),
-    "sync/torch": partial(sync_mode, "illegal_address"),
     "plugin/loads": profiler_plugin,
     "cupti/static_cudart": static_cudart,
-    **{f"profiler/{mode}": partial(torch_profiler, mode) for mode in ("default", "cupti", "sync")},
+    "profiler/cupti": partial(torch_profiler, "cupti"),
+    "profiler/sync": partial(torch_profiler, "sync"),
 }
 
 PASS, FAIL, NOT_RUN = "pass", "FAIL", "not run"

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from repro.runner.jobs import marked_lines
+from repro.runner.jobs import NotRun, marked_lines
 
 Json = dict[str, Any]
 
-RANKS = 2
 CULPRIT = 1
+LEAD_SECONDS = 0.5
 OUT_OF_MEMORY, ILLEGAL_ADDRESS, DEVICE_ASSERT = 2, 700, 710
 HEADLINE = "[ranktrace]: verdict: "
 BAD_STORAGE = {"missing", "unregistered", "overrun"}
@@ -33,6 +33,8 @@ class Run:
     status: int
     log: str
     report: Json  # Of `report --operations`; empty for a job without ranktrace.
+    size: int = 2
+    runtime: str = "nccl"  # Whose operations are judged; on gloo, there are only torch's.
 
     @property
     def verdict(self) -> Json:
@@ -41,16 +43,16 @@ class Run:
     @property
     def ranks(self) -> dict[int, Json]:
         ranks = {rank["rank"]: rank for rank in self.report["ranks"]}
-        require(len(ranks) >= RANKS, f"there are records of ranks {sorted(ranks)} only")
+        require(len(ranks) >= self.size, f"there are records of ranks {sorted(ranks)} only")
         return ranks
 
-    def transfers(self, rank: int, runtime: str = "nccl") -> list[Json]:
+    def transfers(self, rank: int) -> list[Json]:
         found = [
             operation
             for operation in self.ranks[rank]["recent_operations"]
-            if operation["runtime"] == runtime and operation["kind"] not in NOT_TRANSFERS
+            if operation["runtime"] == self.runtime and operation["kind"] not in NOT_TRANSFERS
         ]
-        require(found, f"rank {rank} recorded no {runtime} operation")
+        require(found, f"rank {rank} recorded no {self.runtime} operation")
         return sorted(found, key=lambda operation: operation["number"])
 
     def is_marked(self, location: Json | None, *markers: str) -> bool:
@@ -70,15 +72,15 @@ def storage_of(operations: Iterable[Json]) -> set[str]:
     return {operation[side]["storage"] for operation in operations for side in ("send", "receive")}
 
 
-def healthy(run: Run, runtime: str = "nccl", notices: int = 0) -> str:
+def healthy(run: Run, notices: int = 0) -> str:
     require(run.status == 0, f"exit status {run.status}: {run.verdict['summary']}")
     require(run.verdict["kind"] == "healthy", f"a false alarm: {run.verdict['summary']}")
     printed = run.ranktrace_lines()
     require(len(printed) <= notices, f"ranktrace printed {printed[-1:]}")
     for rank in run.ranks:
-        bad = storage_of(run.transfers(rank, runtime)) & BAD_STORAGE
+        bad = storage_of(run.transfers(rank)) & BAD_STORAGE
         require(not bad, f"a good buffer of rank {rank} is called {', '.join(sorted(bad))}")
-    return f"healthy; rank 0 made {len(run.transfers(0, runtime))} {runtime} operations"
+    return f"healthy; rank 0 made {len(run.transfers(0))} {run.runtime} operations"
 
 
 def all_completed(run: Run) -> str:
@@ -100,12 +102,29 @@ def captured(run: Run) -> str:
     return "healthy; the graph's collective is recorded as captured"
 
 
+def ran_ahead(run: Run) -> str:
+    all_completed(run)
+    leads = [float(lead) for lead in re.findall(r"the host was ([\d.]+) s ahead", run.log)]
+    require(leads, "the log does not say how far the hosts were ahead")
+    if min(leads) < LEAD_SECONDS:
+        raise NotRun(f"healthy, but a host was only {min(leads)} s ahead of its GPU")
+    return f"healthy, with every host {min(leads)} s or more ahead of its GPU"
+
+
 def blames_culprit(run: Run, kind: str) -> None:
     verdict = run.verdict
     found = (verdict["kind"], verdict["culprit_ranks"])
     require(found == (kind, [CULPRIT]), f"expected {kind} on rank {CULPRIT}: {verdict['summary']}")
     printed = [line for line in run.log.splitlines() if line.startswith(HEADLINE)]
     require(printed[-1:] == [HEADLINE + verdict["summary"]], "the log ends with another verdict")
+
+
+def stuck(run: Run) -> str:
+    require(run.status != 0, "the job did not fail")
+    blames_culprit(run, "stuck")
+    location = run.verdict["location"]
+    require(run.is_marked(location, "cause"), f"the wrong place: {place(location)}")
+    return f"rank {CULPRIT} is stuck at {place(location)}"
 
 
 def cuda_fault(run: Run) -> Json | None:
@@ -147,9 +166,9 @@ def sticky_error(run: Run, code: int, exact: bool = False) -> str:
     return f"{cuda['name']} on rank {CULPRIT}, seen by {cuda['call']} at {place(location)}"
 
 
-def skipped_collective(run: Run, runtime: str = "nccl") -> str:
+def skipped_collective(run: Run) -> str:
     require(run.status != 0 and run.verdict["kind"] != "healthy", "the job is called healthy")
-    waiting, skipper = run.transfers(0, runtime)[-1], run.transfers(CULPRIT, runtime)[-1]
+    waiting, skipper = run.transfers(0)[-1], run.transfers(CULPRIT)[-1]
     require(
         (waiting["group"], waiting["sequence"]) == (skipper["group"], skipper["sequence"] + 1),
         f"rank 0 is not one operation ahead of rank {CULPRIT} in the same group",
@@ -163,11 +182,11 @@ def skipped_collective(run: Run, runtime: str = "nccl") -> str:
     return f"{name} is {waiting['state']} on rank 0, and rank {CULPRIT} is stuck"
 
 
-def size_mismatch(run: Run, runtime: str = "nccl") -> str:
+def size_mismatch(run: Run) -> str:
     def counts(rank: int) -> dict[tuple[str, int], int]:
         return {
             (operation["group"], operation["sequence"]): operation["receive"]["count"]
-            for operation in run.transfers(rank, runtime)
+            for operation in run.transfers(rank)
             if operation["kind"] == "all_reduce"
         }
 
@@ -175,8 +194,9 @@ def size_mismatch(run: Run, runtime: str = "nccl") -> str:
     differing = [key for key in usual if key in odd and usual[key] != odd[key]]
     require(len(differing) == 1, f"the counts differ in {len(differing)} operations, not in one")
     key = differing[0]
-    # Of two ranks, neither is a minority.
     verdict = run.verdict
     require(verdict["kind"] == "mismatch", f"expected a mismatch: {verdict['summary']}")
-    require(set(verdict["culprit_ranks"]) <= {CULPRIT}, f"the wrong rank: {verdict['summary']}")
+    # Of two ranks, neither is a minority.
+    right = [[CULPRIT], []] if run.size == 2 else [[CULPRIT]]
+    require(verdict["culprit_ranks"] in right, f"the wrong rank: {verdict['summary']}")
     return f"all_reduce #{key[1]} has {usual[key]} and {odd[key]} elements: a mismatch"

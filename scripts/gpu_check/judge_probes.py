@@ -2,7 +2,7 @@
 
 import re
 
-from .judge import CULPRIT, RANKS, Failed, Run, healthy, require, sticky_error, storage_of
+from .judge import CULPRIT, Failed, Run, healthy, require, sticky_error, storage_of
 
 STORAGE = {
     "device": "present",
@@ -55,7 +55,7 @@ def profiled_events(run: Run) -> int:
 
 def torch_profiler(run: Run, with_cupti: bool = False) -> str:
     """CUPTI takes one subscriber, so in CUPTI mode either side may go without."""
-    healthy(run, notices=RANKS if with_cupti else 0)
+    healthy(run, notices=run.size if with_cupti else 0)
     events, notices = profiled_events(run), run.ranktrace_lines()
     for notice in notices:
         require("cupti" in notice.lower(), f"ranktrace printed {notice}")

@@ -1,63 +1,57 @@
 """What this machine has: GPUs, a driver, and the versions of the tools."""
 
-import ctypes
+import json
+import platform
 import re
-import subprocess
-from collections.abc import Callable
+import sys
+from dataclasses import dataclass
 from pathlib import Path
 
 from repro.runner.jobs import NotRun
 from repro.runner.tools import Tools, find_nvcc
 
+from .budget import Budget
+
 ASK_TORCH = """
-import torch
+import platform, torch
 nccl = torch.version.cuda and torch.distributed.is_nccl_available() and torch.cuda.nccl.version()
-print(f"{torch.__version__}, with NCCL", ".".join(map(str, nccl)) if nccl else "missing")
+release = ".".join(map(str, nccl)) if nccl else "missing"
+print(f"answer: {torch.__version__}, with NCCL {release}, on Python {platform.python_version()}")
 """
+# A machine that has just started reads torch, and wakes its GPUs, for the first time.
+COLD_SECONDS = 120
 
 
-class Driver:
-    """Asks the driver itself, which honours CUDA_VISIBLE_DEVICES as the jobs will."""
-
-    def __init__(self) -> None:
-        try:
-            self.library = ctypes.CDLL("libcuda.so.1")
-        except OSError as error:
-            raise NotRun(f"the NVIDIA driver does not load ({error})") from error
-        self.call("cuInit", 0)
-        self.gpus = [self.name_of(index) for index in range(self.number("cuDeviceGetCount"))]
-        if not self.gpus:
-            raise NotRun("the NVIDIA driver lists no device")
-
-    def call(self, function: str, *arguments: object) -> None:
-        if error := getattr(self.library, function)(*arguments):
-            raise NotRun(f"the NVIDIA driver's {function} returned error {error}")
-
-    def number(self, function: str, *arguments: int) -> int:
-        answer = ctypes.c_int()
-        self.call(function, ctypes.byref(answer), *arguments)
-        return answer.value
-
-    def name_of(self, index: int) -> str:
-        name = ctypes.create_string_buffer(256)
-        self.call("cuDeviceGetName", name, len(name), self.number("cuDeviceGet", index))
-        return name.value.decode(errors="replace")
-
-    def version(self) -> str:
-        cuda = self.number("cuDriverGetVersion")
-        module = Path("/proc/driver/nvidia/version")
-        release = re.search(r" (\d{3}\.[\d.]+) ", module.read_text() if module.exists() else "")
-        name = release[1] if release else "unknown release"
-        return f"{name}, for CUDA {cuda // 1000}.{cuda % 1000 // 10}"
+@dataclass(frozen=True)
+class Gpus:
+    names: list[str]
+    driver: str
 
 
-def output_of(*command: str) -> str:
-    try:
-        return subprocess.run(
-            command, capture_output=True, text=True, timeout=45, check=True
-        ).stdout
-    except (OSError, subprocess.SubprocessError) as error:
-        raise NotRun(f"{command[0]} did not answer ({type(error).__name__})") from error
+def answer_of(budget: Budget, who: str, *command: str) -> str:
+    """The marked line, among whatever warnings a program prints."""
+    said = budget.ask(who, *command, seconds=COLD_SECONDS)
+    if answer := re.search(r"^answer: (.*)$", said, re.MULTILINE):
+        return answer[1]
+    raise NotRun(f"{who} gave no answer")
+
+
+def find_gpus(budget: Budget) -> Gpus:
+    program = Path(__file__).with_name("driver.py")
+    return Gpus(**json.loads(answer_of(budget, "the NVIDIA driver", sys.executable, str(program))))
+
+
+def system_release() -> str:
+    return f"Linux {platform.release()}, {' '.join(platform.libc_ver())}, {platform.machine()}"
+
+
+def torch_release(tools: Tools, budget: Budget) -> str:
+    python = tools.python()
+    return answer_of(budget, f"torch in {python}", python, "-c", ASK_TORCH)
+
+
+def nvcc_release(budget: Budget) -> str:
+    return budget.ask("nvcc", str(find_nvcc()), "--version").rpartition("\n")[2]
 
 
 def nccl_release(tools: Tools) -> tuple[int, ...]:
@@ -66,22 +60,6 @@ def nccl_release(tools: Tools) -> tuple[int, ...]:
     return tuple(map(int, re.findall(r"#define NCCL_(?:MAJOR|MINOR|PATCH) (\d+)", header)))
 
 
-def mpi_release(tools: Tools) -> str:
-    release = re.search(r"\d+\.\d+\S*", output_of(tools.from_mpi("mpirun"), "--version"))
+def mpi_release(tools: Tools, budget: Budget) -> str:
+    release = re.search(r"\d+\.\d+\S*", budget.ask("mpirun", tools.from_mpi("mpirun"), "--version"))
     return f"{tools.mpi} {release[0] if release else 'of an unknown release'}"
-
-
-def tool_versions(tools: Tools) -> dict[str, str]:
-    questions: dict[str, Callable[[], str]] = {
-        "nvcc": lambda: output_of(str(find_nvcc()), "--version").splitlines()[-1],
-        "NCCL": lambda: f"{'.'.join(map(str, nccl_release(tools)))}, in {tools.nccl()}",
-        "MPI": lambda: mpi_release(tools),
-        "torch": lambda: output_of(tools.from_venv("python"), "-c", ASK_TORCH).strip(),
-    }
-    versions = {}
-    for name, ask in questions.items():
-        try:
-            versions[name] = ask()
-        except NotRun as reason:
-            versions[name] = f"missing: {reason}"
-    return versions

@@ -1,31 +1,26 @@
 """What needs no GPU of the GPU repro jobs and scripts/gpu-check. Any GPU is hidden from them."""
 
-import os
+import json
 import re
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
+from dataclasses import replace
 
 import pytest
 
-from gpu_check import checks, cli, judge, judge_probes
+from gpu_check import bench, budget, checks, cli, judge, judge_probes, machine, table
 from gpu_check.bench import SOURCES, Bench, untraced
+from gpu_check.budget import Budget
 from gpu_check.judge import Failed, Run
 from harness import LIBRARY, PYTHON, REPRO, ROOT, TIME_LIMIT, Result, marked_lines, wait_for
 from repro.runner import process
-from repro.runner.jobs import FALLBACK, GPU_JOBS, NotRun
-from repro.runner.tools import Tools, find_nvcc
+from repro.runner.jobs import FALLBACK, GPU_JOBS, NotRun, needs_gpu
+from repro.runner.tools import Tools, find_nvcc, usual_mpi
 
 GPU_CHECK = ROOT / "scripts/gpu-check"
 TOOLS = Tools("openmpi", ROOT / ".venv")
-FALLS_BACK = {
-    "healthy_all_gather_object": judge.healthy,
-    "healthy_distribute_tensor": judge.healthy,
-    "healthy_scatter_twice": judge.healthy,
-    "skipped_collective": judge.skipped_collective,
-    "size_mismatch": judge.size_mismatch,
-}
+FALLS_BACK = [name for name, source in SOURCES.items() if not needs_gpu(source)]
 
 
 @pytest.fixture(autouse=True)
@@ -47,13 +42,18 @@ def run(*command, **options):
     )
 
 
-def assert_all_say_not_run(sources, start):
-    with ThreadPoolExecutor(2) as pool:
-        for source, done in zip(sources, pool.map(start, sources)):
-            assert done.returncode == 77, f"{source.name}: {done.stderr}"
-            assert "not run: this job needs a GPU" in done.stderr
+def write_program(path, text):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(f"#!/bin/sh\n{text}\n")
+    path.chmod(0o755)
+    return path
 
 
+def assert_ends(pid):
+    wait_for(lambda: not run("cat", f"/proc/{int(pid)}/cmdline").stdout, "the process to end", 5)
+
+
+@pytest.mark.slow
 def test_every_cuda_job_compiles_and_asks_for_a_gpu(nvcc, tmp_path):
     def build_and_start(source):
         built = run(*TOOLS.compile_command(source, tmp_path / source.stem))
@@ -61,15 +61,30 @@ def test_every_cuda_job_compiles_and_asks_for_a_gpu(nvcc, tmp_path):
         assert not re.search(r"\.cuh?\W.*warning", built.stderr), built.stderr
         return run(tmp_path / source.stem)
 
-    assert_all_say_not_run([s for s in SOURCES.values() if s.suffix == ".cu"], build_and_start)
+    sources = [source for source in SOURCES.values() if source.suffix == ".cu"]
+    with ThreadPoolExecutor(2) as pool:
+        for source, done in zip(sources, pool.map(build_and_start, sources)):
+            assert done.returncode == 77, f"{source.name}: {done.stderr}"
+            assert "not run: this job needs a GPU" in done.stderr
 
 
 def test_torch_jobs_without_a_fallback_ask_for_a_gpu():
-    sources = [s for name, s in SOURCES.items() if s.suffix == ".py" and name not in FALLS_BACK]
-    environment = {**os.environ, "PYTHONPATH": str(GPU_JOBS)}
-    assert_all_say_not_run(sources, lambda source: run(PYTHON, source, env=environment))
+    sources = [s for s in SOURCES.values() if s.suffix == ".py" and needs_gpu(s)]
+    # One process runs them all, so that torch is imported once.
+    script = """if True:
+        import runpy, sys
+        for source in sys.argv[1:]:
+            try:
+                runpy.run_path(source)
+            except SystemExit as ending:
+                print(ending.code)
+        """
+    done = run(PYTHON, "-c", script, *sources, cwd=GPU_JOBS)
+    assert done.stdout.split() == ["77"] * len(sources), done.stderr
+    assert done.stderr.count("not run: this job needs a GPU") == len(sources)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", FALLS_BACK)
 def test_fallback_to_gloo(sandbox, name):
     records = sandbox.folder / "kept"
@@ -82,7 +97,7 @@ def test_fallback_to_gloo(sandbox, name):
 
     report = result.json("report", "--operations")
     assert len(report["ranks"]) == 4
-    FALLS_BACK[name](Run(SOURCES[name], status, result.output, report), runtime="torch")
+    checks.REPROS[name](Run(SOURCES[name], status, result.output, report, 4, "torch"))
     if name.startswith("healthy"):
         result.assert_healthy()
         assert "symbolizing" not in result.output
@@ -101,44 +116,137 @@ def test_runner_does_not_pass_a_job_that_needs_a_gpu(nvcc, sandbox):
     assert "ranktrace report" not in runner.output
 
 
-def test_time_limit_ends_ranks_that_ignore_it(tmp_path, monkeypatch):
+@pytest.mark.parametrize("on_term", ["trap '' TERM", "trap exit TERM"], ids=["deaf", "deserting"])
+def test_time_limit_ends_the_ranks_of_any_launcher(tmp_path, monkeypatch, on_term):
     monkeypatch.setattr(process, "GRACE_SECONDS", 0.2)
-    launcher = ["sh", "-c", "trap '' TERM; setsid sleep 30 & echo $!; wait"]
+    launcher = ["sh", "-c", f"{on_term}; setsid sleep 30 & echo $!; wait"]
     assert process.run_logged(launcher, tmp_path / "log", 1) is None
-    command_line = Path("/proc", (tmp_path / "log").read_text().strip(), "cmdline")
-    wait_for(lambda: not run("cat", command_line).stdout, "the rank to end", 5)
+    assert_ends((tmp_path / "log").read_text())
+
+
+def test_a_hanging_job_is_stopped_some_time_after_its_word(tmp_path):
+    job = ["sh", "-c", "echo spinning; sleep 0.3; echo still; exec sleep 30"]
+    assert process.run_logged(job, tmp_path / "log", 20, stop_after="spinning+1.5") == -15
+    assert (tmp_path / "log").read_text() == "spinning\nstill\n"
 
 
 def test_gpu_check_without_a_gpu(tmp_path):
     done = run(sys.executable, GPU_CHECK, "--output", tmp_path)
     assert done.returncode == cli.EXIT_NO_GPU, done.stderr
-    assert done.stdout.startswith("There is no GPU: ")
+    assert done.stdout.startswith("There is no GPU: the NVIDIA driver")
     assert done.stdout.endswith(f"\n0 passed, 0 failed, {len(checks.CHECKS)} not run\n")
 
 
-def test_gpu_check_usage(tmp_path):
-    assert run(GPU_CHECK, "--list", "sync/").stdout.split() == ["sync/mpi", "sync/torch"]
-    assert run(GPU_CHECK, "no-such-check").returncode == 2
-    (tmp_path / "table.txt").touch()
-    assert "is not an empty folder" in run(GPU_CHECK, "--output", tmp_path).stderr
+def test_torch_on_nccl_comes_first():
+    names = run(GPU_CHECK, "--list").stdout.split()
+    first = ["adapter/compiles", *(f"repro/{job}" for job in checks.TORCH_REPROS)]
+    assert names[: len(first)] == first
+    assert run(GPU_CHECK, "--list", "sync/").stdout.split() == ["sync/torch", "sync/mpi"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "complaint"),
+    [
+        (["no-such-check"], "no check has no-such-check in its name"),
+        (["--output", "."], "is not an empty folder"),
+        (["--output", "taken/new", "--backend", "gloo"], "cannot write the output folder"),
+        (["--ranks", "1"], "--ranks must be 2 or more"),
+        (["--seconds", "5"], "--seconds must be 20 or more"),
+        (["--venv", "."], "has no bin/python"),
+    ],
+)
+def test_gpu_check_usage(tmp_path, arguments, complaint):
+    (tmp_path / "taken").touch()
+    done = run(GPU_CHECK, *arguments, cwd=tmp_path)
+    assert done.returncode == cli.EXIT_USAGE
+    assert complaint in done.stderr
+
+
+def test_gpu_check_on_gloo(sandbox):
+    output, words = sandbox.folder / "output", ["healthy_scatter", "hung_kernel", "complete_torch"]
+    done = sandbox.run([GPU_CHECK, "--backend", "gloo", "--output", output, *words], preload=False)
+    assert done.status == cli.EXIT_INCOMPLETE, done.output
+    assert done.output == (output / "table.txt").read_text()
+    assert "\n1 passed on gloo, 0 failed, 2 not run" in done.output
+    assert done.output.count("it needs a GPU") == 2
+    job = output / "healthy_scatter_twice"
+    assert FALLBACK in (job / "job.log").read_text()
+    assert json.loads((job / "report.json").read_text())["verdict"]["kind"] == "healthy"
+    assert Result(0, "", job / "records").verdict["kind"] == "healthy"
+
+
+@pytest.fixture
+def hanging_venv(tmp_path):
+    """Its Python never answers."""
+    write_program(tmp_path / "bin/python", f"echo $$ >{tmp_path}/pid; exec sleep 60")
+    return tmp_path
+
+
+def test_the_budget_covers_a_python_that_hangs(hanging_venv):
+    spare = Budget(budget.RESERVE_SECONDS + 1)
+    slow = Bench(Tools("openmpi", hanging_venv), hanging_venv, spare)
+    outcomes = table.run_checks(slow, checks.CHECKS)
+    assert outcomes == {checks.NOT_RUN: len(checks.CHECKS)}
+    assert spare.spent() < 5
+    rows = (hanging_venv / "table.txt").read_text()
+    assert re.search(r"repro/hung_kernel +not run .* the time for all checks ran out", rows)
+    assert_ends((hanging_venv / "pid").read_text())
+
+
+def test_stopping_gpu_check_stops_its_job(hanging_venv):
+    options = ["--backend", "gloo", "--venv", hanging_venv, "--output", hanging_venv / "output"]
+    pid = hanging_venv / "pid"
+    with subprocess.Popen([GPU_CHECK, *options], stdout=subprocess.DEVNULL) as check:
+        wait_for(lambda: pid.exists() and pid.read_text(), "Python to start")
+        check.terminate()
+        assert check.wait(15) == 143
+    assert_ends(pid.read_text())
+
+
+def test_a_job_that_passes_its_own_limit_fails(tmp_path):
+    with pytest.raises(Failed, match="stopped after"):
+        Budget(60).run(["sleep", "30"], tmp_path / "log", 0.1)
 
 
 def test_missing_tools_are_not_run(tmp_path, monkeypatch, capsys):
     monkeypatch.setenv("PATH", str(tmp_path))
     monkeypatch.setenv("CUDA_HOME", str(tmp_path))
-    bench = Bench(Tools("openmpi", tmp_path), tmp_path, 60)
-    assert cli.run_checks(bench, list(checks.CHECKS)) == cli.EXIT_INCOMPLETE
-    table = capsys.readouterr().out
-    assert f"0 passed, 0 failed, {len(checks.CHECKS)} not run" in table
-    assert table == (tmp_path / "table.txt").read_text()
+    bare = Bench(Tools("openmpi", tmp_path), tmp_path, Budget(60))
+    table.print_machine(bare, "0.1.0", machine.Gpus(["H100"], "580"))
+    assert table.run_checks(bare, checks.CHECKS) == {checks.NOT_RUN: len(checks.CHECKS)}
+    printed = capsys.readouterr().out
+    assert "2, taking turns on a GPU" in printed
+    assert "nvcc      missing: there is no nvcc" in printed
+    assert printed == (tmp_path / "table.txt").read_text()
 
 
-@pytest.mark.parametrize(("seconds", "reason"), [(TIME_LIMIT, "fell back"), (0, "ran out")])
-def test_gloo_and_lack_of_time_are_not_run(tmp_path, seconds, reason):
-    check = checks.CHECKS["repro/healthy_scatter_twice"]
-    outcome, detail = checks.outcome_of(check, Bench(TOOLS, tmp_path, seconds))
-    assert outcome == checks.NOT_RUN, detail
-    assert reason in detail
+def test_the_only_mpi_is_the_default(tmp_path, monkeypatch):
+    assert usual_mpi() == "openmpi"
+    write_program(tmp_path / "mpirun", "echo HYDRA")
+    monkeypatch.setenv("PATH", str(tmp_path))
+    assert usual_mpi() == "mpich"
+
+
+@pytest.fixture
+def torch_bench(tmp_path, monkeypatch):
+    monkeypatch.setattr(bench, "torch_release", lambda *_: "2.11")
+    return Bench(TOOLS, tmp_path, Budget(TIME_LIMIT))
+
+
+def test_without_the_adapter_no_torch_job_passes(torch_bench, tmp_path, monkeypatch):
+    monkeypatch.setenv("RANKTRACE_CACHE_DIR", str(tmp_path / "cache"))
+    monkeypatch.setenv("CXX", str(write_program(tmp_path / "c++", "echo too old; exit 1")))
+    assert checks.outcome_of(checks.CHECKS["adapter/compiles"], torch_bench)[0] == checks.FAIL
+    assert "too old" in (tmp_path / "build/torch-adapter.log").read_text()
+    outcome, detail = checks.outcome_of(checks.CHECKS["repro/size_mismatch"], torch_bench)
+    assert outcome == checks.NOT_RUN
+    assert "there is no torch adapter: it did not compile" in detail
+
+
+def test_a_job_that_falls_back_to_gloo_is_not_run(torch_bench, tmp_path):
+    source, launcher = SOURCES["healthy_scatter_twice"], ["echo", FALLBACK]
+    with pytest.raises(NotRun, match="fell back"):
+        torch_bench.launch(source, launcher, tmp_path, {}, plain=True)
 
 
 def test_only_passes_give_status_zero():
@@ -200,6 +308,21 @@ def mismatched(sequence=1, count=16, **changes):
     )
 
 
+def hung(**changes):
+    usual = {"status": 1, "kind": "stuck", "culprit_ranks": [1], "log": f"{judge.HEADLINE}why"}
+    return made("hung_kernel", **{**usual, "location": at("hung_kernel"), **changes})
+
+
+def ahead(*leads, **changes):
+    log = "".join(f"the host was {lead} s ahead\n" for lead in leads)
+    return made("healthy_run_ahead", [operation(2, parent=1)], log=log, **changes)
+
+
+def among_three(two):
+    ranks = [*two.report["ranks"], {**two.report["ranks"][0], "rank": 2}]
+    return replace(two, size=3, report={**two.report, "ranks": ranks})
+
+
 def freed(storage):
     log = "buffer freed of 8 elements: memory type 0"
     return made("buffer_kinds", [operation(1, count=9), operation(2, storage=storage)], log=log)
@@ -232,6 +355,9 @@ ACCEPTED = [
     (judge.out_of_memory, [faulted(MEMORY, NOT_STICKY)], "rank 1"),
     (judge.skipped_collective, [skipped()], "#2 is posted"),
     (judge.size_mismatch, [mismatched()], "#1 has 8 and 16 elements"),
+    (judge.size_mismatch, [among_three(mismatched(culprit_ranks=[1]))], "a mismatch"),
+    (judge.stuck, [hung()], "rank 1 is stuck at hung_kernel.py:"),
+    (judge.ran_ahead, [ahead(3.1, 2.9)], "2.9 s or more"),
     (judge_probes.unseen_fault, [LOGGED, 700], "on another thread: ['bad']"),
     (judge_probes.buffer_kind, [freed("unregistered"), "freed"], "memory type 0"),
     (judge_probes.profiler_plugin, [made(GOOD, log=LOADED), made(GOOD)], "v5"),
@@ -274,6 +400,14 @@ REJECTED = [
     (judge.size_mismatch, [mismatched(culprit_ranks=[0])], "wrong rank"),
     (judge.size_mismatch, [mismatched(kind="comm_error")], "expected a mismatch"),
     (judge.skipped_collective, [skipped(kind="comm_error")], "expected stuck"),
+    (judge.size_mismatch, [among_three(mismatched())], "wrong rank"),
+    (judge.healthy, [replace(made(GOOD), size=3)], "records of ranks"),
+    (judge.stuck, [hung(status=0)], "did not fail"),
+    (judge.stuck, [hung(kind="incomplete")], "expected stuck"),
+    (judge.stuck, [hung(culprit_ranks=[0])], "on rank 1"),
+    (judge.stuck, [hung(location=at("hung_kernel", offset=2))], "wrong place"),
+    (judge.ran_ahead, [ahead(3, kind="straggler")], "false alarm"),
+    (judge.ran_ahead, [ahead()], "does not say"),
     (judge_probes.unseen_fault, [faulted(log=DRIVER_SPOKE), 700], "missed"),
     (judge_probes.buffer_kind, [freed("present"), "freed"], "not unregistered"),
     (judge_probes.buffer_kind, [freed("present"), "device"], "does not give"),
@@ -298,6 +432,11 @@ def test_judge_accepts(judge_run, arguments, summary):
 def test_judge_rejects(judge_run, arguments, complaint):
     with pytest.raises(Failed, match=complaint):
         judge_run(*arguments)
+
+
+def test_hosts_that_were_not_ahead_prove_nothing():
+    with pytest.raises(NotRun, match=r"only 0\.1 s ahead"):
+        judge.ran_ahead(ahead(3, 0.1))
 
 
 def test_a_report_of_another_shape_fails_its_check_only():

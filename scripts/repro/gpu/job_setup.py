@@ -36,6 +36,11 @@ def start(*, needs_gpu=False, timeout=60):
     return device
 
 
+def cycles(seconds):
+    """What torch.cuda._sleep needs to spin that long at 2 GHz, which is an H100's clock."""
+    return int(seconds * 2e9)
+
+
 def share_gpus():
     """NCCL refuses two ranks of one host on one GPU, so each rank poses as a host."""
     os.environ["NCCL_HOSTID"] = f"{socket.gethostname()}-{os.environ['RANK']}"
