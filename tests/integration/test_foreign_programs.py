@@ -16,7 +16,7 @@ ON_CPU = {"ACCELERATE_USE_CPU": "true", "CUDA_VISIBLE_DEVICES": "", "HF_HUB_OFFL
 
 
 def needs(what, found):
-    return pytest.mark.skipif(not found, reason=f"{what} is not installed: scripts/setup --tests")
+    return pytest.mark.skipif(not found, reason=f"{what} is not installed: scripts/setup --all")
 
 
 needs_accelerate = needs("accelerate", importlib.util.find_spec("accelerate"))
@@ -78,8 +78,15 @@ def test_mpi4py_benchmarks(sandbox, mpi, arguments, pattern, lines):
 @needs_accelerate
 def test_accelerates_own_checks(sandbox):
     """The script checks its own numbers, so it needs no second run."""
-    command = torchrun(VENV, 2, "-m", "accelerate.test_utils.scripts.test_script")
-    result = sandbox.run(command, env=ON_CPU)
+    script = sandbox.write(
+        "job.py",
+        """
+        import runpy, time
+        runpy.run_module("accelerate.test_utils.scripts.test_script", run_name="__main__")
+        time.sleep(0.5)  # For the threads of gloo; docs/testing.md has the race.
+        """,
+    )
+    result = sandbox.run(torchrun(VENV, 2, script), env=ON_CPU)
     assert_traced_in_silence(result, 2)
     assert "Training integration test" in result.output
 

@@ -31,6 +31,7 @@ TRAINING = """
     if way == "raises" and dist.get_rank() == 1 and attempt == "0":
         raise ValueError("a bad batch")  # <- cause
     dist.barrier()
+    time.sleep(0.5)  # For the threads of gloo; docs/testing.md has the race.
     dist.destroy_process_group()
     """
 
@@ -126,7 +127,7 @@ def test_the_time_of_day_on_each_host_changes_nothing(sandbox, cluster, nodes_jo
     """Namespaces cannot shift that clock, so libfaketime does, for the ranks and their watchers."""
     library = next(Path("/usr/lib").glob("*/faketime/libfaketimeMT.so.1"), None)
     if library is None:
-        pytest.skip("libfaketime is not installed: scripts/setup --tests")
+        pytest.skip("libfaketime is not installed: scripts/setup --all")
     (sandbox.folder / "go").touch()
     records = sandbox.folder / "shared"
     env = {"FAKETIME_DONT_FAKE_MONOTONIC": 1, "NO_FAKE_STAT": 1, "RANKTRACE_DIR": records}

@@ -72,7 +72,7 @@ def test_torchs_profiler_still_sees_each_operation_end(sandbox, venv):
     source = sandbox.write(
         "job.py",
         """
-        import torch, torch.distributed as dist
+        import time, torch, torch.distributed as dist
         dist.init_process_group("gloo")
         rank, value = dist.get_rank(), torch.ones(1)
         with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
@@ -85,6 +85,7 @@ def test_torchs_profiler_still_sees_each_operation_end(sandbox, venv):
         afterwards = dict(spans)["afterwards"].start
         ended = [name for name, span in spans if span.start < span.end <= afterwards]
         print(f"ended: {' '.join(name for name in ended if name.startswith('gloo:'))};")
+        time.sleep(0.5)  # For the threads of gloo; docs/testing.md has the race.
         dist.destroy_process_group()
         """,
     )
@@ -112,7 +113,7 @@ def test_tensors_without_storage_cause_no_throw_of_ours(sandbox, venv, adapter):
     source = sandbox.write(
         "job.py",
         """
-        import torch, torch.distributed as dist
+        import time, torch, torch.distributed as dist
         dist.init_process_group("gloo")
         nested = torch.nested.nested_tensor([torch.ones(2), torch.ones(3)])
         compressed = torch.eye(2).to_sparse_csr()
@@ -123,6 +124,7 @@ def test_tensors_without_storage_cause_no_throw_of_ours(sandbox, venv, adapter):
             except Exception as error:
                 print("result:", str(error).splitlines()[0][:60])
         dist.all_reduce(torch.ones(1))
+        time.sleep(0.5)  # For the threads of gloo; docs/testing.md has the race.
         dist.destroy_process_group()
         """,
     )
@@ -175,7 +177,7 @@ def test_compiled_collectives_and_a_second_world(sandbox):
     source = sandbox.write(
         "job.py",
         """
-        import os, torch, torch.distributed as dist
+        import os, time, torch, torch.distributed as dist
         import torch.distributed._functional_collectives as functional
         @torch.compile(backend="aot_eager", fullgraph=True)
         def step(x):
@@ -184,6 +186,7 @@ def test_compiled_collectives_and_a_second_world(sandbox):
             dist.init_process_group("gloo", f"file://{os.getcwd()}/store-{round}",
                                     rank=int(os.environ["RANK"]), world_size=2)
             assert step(torch.ones(2)).tolist() == [8, 8]
+            time.sleep(0.5)  # For the threads of gloo; docs/testing.md has the race.
             dist.destroy_process_group()
         """,
     )

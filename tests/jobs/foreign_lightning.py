@@ -1,6 +1,7 @@
 """Training with Lightning, whose rank 0 starts the others. The argument is the rank that fails."""
 
 import sys
+import time
 
 import lightning
 import torch
@@ -25,3 +26,5 @@ class Model(lightning.LightningModule):
 
 trainer = lightning.Trainer(accelerator="cpu", devices=2, max_epochs=1, barebones=True)
 trainer.fit(Model(), torch.utils.data.DataLoader(torch.randn(64, 4), batch_size=4))
+# A thread of gloo may still need the GIL to free a tensor; docs/testing.md has the race.
+time.sleep(0.5)
