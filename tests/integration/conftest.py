@@ -8,6 +8,10 @@ import pytest
 from cluster_harness import Cluster
 from harm_harness import Node, build_habits
 from harness import JOBS, MPIRUN, ROOT, Sandbox, old_torch
+from slow_tests import is_slow
+
+# They would take most of the time that a small job needs to compile.
+NO_CXX_BINDINGS = ["-DOMPI_SKIP_MPICXX", "-DMPICH_SKIP_MPICXX"]
 
 
 def pytest_configure():
@@ -23,6 +27,13 @@ def pytest_configure():
 def pytest_addoption(parser):
     parser.addoption("--forbid-skips", action="store_true", help="fail a test that would skip")
     parser.addoption("--update-golden", action="store_true", help="rewrite the golden reports")
+
+
+@pytest.hookimpl(tryfirst=True)  # Before `-m` chooses.
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if is_slow(item.path.name, item.name):
+            item.add_marker(pytest.mark.slow)
 
 
 @pytest.hookimpl(wrapper=True)
@@ -59,7 +70,7 @@ def mpi(request):
     return request.param
 
 
-@pytest.fixture(params=["current", "2.4"], scope="session")
+@pytest.fixture(params=["current", pytest.param("2.4", marks=pytest.mark.slow)], scope="session")
 def venv(request):
     """A virtual environment with torch."""
     return ROOT / ".venv" if request.param == "current" else old_torch()
@@ -73,7 +84,7 @@ def faults(tmp_path_factory):
     def build(mpi="openmpi"):
         program = folder / f"faults-{mpi}"
         if not program.exists():
-            flags = ["-std=c++17", "-g", "-O1", "-pthread"]
+            flags = ["-std=c++17", "-g", "-O1", "-pthread", *NO_CXX_BINDINGS]
             command = [f"mpicxx.{mpi}", *flags, JOBS / "faults.cpp", "-o", program]
             subprocess.run(command, check=True)
         return program
@@ -99,9 +110,8 @@ def nodes_job(tmp_path_factory):
 
     def build(mpi):
         if not (path := folder / mpi).exists():
-            subprocess.run(
-                [f"mpicxx.{mpi}", "-std=c++17", "-g", JOBS / "nodes.cpp", "-o", path], check=True
-            )
+            flags = ["-std=c++17", "-g", *NO_CXX_BINDINGS]
+            subprocess.run([f"mpicxx.{mpi}", *flags, JOBS / "nodes.cpp", "-o", path], check=True)
         return path
 
     return build

@@ -44,7 +44,7 @@ def torchrun(venv, ranks, *command):
 def optional_environment(name, needs="micromamba"):
     folder = ROOT / ".venvs" / name
     if not any(folder.glob(".installed*")):
-        pytest.skip(f"{name} is not installed: scripts/setup needs {needs} for it")
+        pytest.skip(f"{name} is not installed: scripts/setup --all needs {needs} for it")
     return folder
 
 

@@ -13,7 +13,7 @@ from harness import TIME_LIMIT
 
 
 def shell_named(name):
-    return shutil.which(name) or pytest.skip(f"{name} is not installed: scripts/setup installs it")
+    return shutil.which(name) or pytest.skip(f"{name} is not installed: scripts/setup --all")
 
 
 class Terminal:

@@ -26,7 +26,7 @@ def test_a_tiny_run_gives_a_table(row, lines):
     if row == "nccl":
         simulator(), old_nccl()
     if row == "lammps" and not shutil.which("lmp"):
-        pytest.skip("lammps is not installed: scripts/setup --tests")
+        pytest.skip("lammps is not installed: scripts/setup --all")
     done = bench("--tiny", row)
     table = [[cell.strip() for cell in line.split("|")[1:-1]] for line in done.stdout.splitlines()]
     assert table[0] == ["Measure", "ranktrace", "Peer", "Ratio", "Target", "Result"]

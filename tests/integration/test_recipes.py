@@ -12,7 +12,7 @@ ON_CPU = {"ACCELERATE_USE_CPU": "true", "HF_HUB_OFFLINE": "1", "PYTHONPATH": ROO
 
 
 def needs(package):
-    reason = f"{package} is not installed: scripts/setup --tests"
+    reason = f"{package} is not installed: scripts/setup --all"
     return pytest.mark.skipif(not importlib.util.find_spec(package), reason=reason)
 
 

@@ -38,7 +38,7 @@ def slurm(sandbox, cluster):
     """Gives the command that runs one of Slurm's on the head."""
     search = os.environ["PATH"] + ":/usr/sbin"
     if not shutil.which("slurmctld", path=search):
-        pytest.skip("slurm-wlm is not installed: scripts/setup --tests")
+        pytest.skip("slurm-wlm is not installed: scripts/setup --all")
     configuration = sandbox.write("slurm.conf", CONFIGURATION.format(local=cluster.local))
 
     def on(host, name, *arguments):
