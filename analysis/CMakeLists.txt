@@ -29,6 +29,7 @@ add_library(ranktrace_analysis STATIC
   load/nccl_groups.cpp
   load/record_files.cpp
   load/records/gpu_reader.cpp
+  load/records/operation_reader.cpp
   load/records/reader.cpp
   model/gap.cpp
   model/job.cpp

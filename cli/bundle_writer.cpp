@@ -19,12 +19,12 @@ BundleWriter::BundleWriter(uint32_t history, bool resolves)
 }
 
 void BundleWriter::add_file(const std::string& path) {
-  // Only a whole record's seal can be checked, and a new one must not cover up damage.
+  // All of it is loaded, so that a new seal cannot cover up damage in a part that is left out.
   const record::LoadResult result = image_.load(path.c_str());
   if (result == record::LoadResult::foreign) return add_pack(path);
   analysis::check_result(result, image_);
   const record::format::Header& header = image_.header();
-  if (header.seal == 0 && header.observed.death_time == 0 &&
+  if (image_.is_live() && header.observed.death_time == 0 &&
       analysis::is_gone_from_this_node(header.identity))
     image_.mark_as_dead();
   image_.shorten(history_);

@@ -22,6 +22,7 @@ inline constexpr uintptr_t kLegacyStream = 1;
 inline constexpr uintptr_t kPerThreadStream = 2;
 inline constexpr unsigned kEventWithoutTiming = 2;
 inline constexpr int kRelaxedCaptureMode = 2;
+inline constexpr int kCaptureIsActive = 1;
 inline constexpr int kErrorLogLevel = 0;
 
 inline constexpr int kMemoryTypeAttribute = 2;
@@ -60,6 +61,8 @@ using LogCallback = void (*)(void* data, int level, char* message, size_t length
   REQUIRED(device_name, cuDeviceGetName, (char*, int, int))                                \
   OPTIONAL(device_uuid, cuDeviceGetUuid_v2, (void*, int))                                  \
   OPTIONAL(context_id, cuCtxGetId, (Context, unsigned long long*))                         \
+  OPTIONAL(capture_info, cuStreamGetCaptureInfo_v3,                                        \
+           (Stream, int*, uint64_t*, void**, void**, void**, size_t*))                     \
   OPTIONAL(driver_version, cuDriverGetVersion, (int*))                                     \
   OPTIONAL(register_log_callback, cuLogsRegisterCallback, (LogCallback, void*, void**))
 

@@ -222,6 +222,18 @@ void Track::follow(std::span<const uint64_t> operations, Advance advance) const 
   }
 }
 
+uint32_t Track::ask_for_graph() const {
+  const common::KeepErrno keep;
+  int status = 0;
+  uint64_t id = 0;
+  const auto ask = driver()->capture_info;
+  const bool is_known =
+      ask != nullptr &&
+      ask(stream_, &status, &id, nullptr, nullptr, nullptr, nullptr) == kSuccess &&
+      status == kCaptureIsActive;
+  return is_known ? static_cast<uint32_t>(id % UINT32_MAX) + 1 : 0;
+}
+
 bool Track::post(std::span<const uint64_t> operations, Advance advance) const {
   Event event = take_event(owner_);
   if (event == nullptr || driver()->record_event(event, stream_) != kSuccess) return false;

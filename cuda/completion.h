@@ -29,7 +29,11 @@ class Track {
   // captured or untracked at once, or else posted and later completed, failed or untracked.
   void follow(std::span<const uint64_t> operations, Advance advance) const;
 
+  // Equal for the work of one capture. 0 outside a capture, and before CUDA 12.3.
+  [[nodiscard]] uint32_t graph() const { return is_captured_ ? ask_for_graph() : 0; }
+
  private:
+  [[nodiscard]] uint32_t ask_for_graph() const;
   [[nodiscard]] bool post(std::span<const uint64_t> operations, Advance advance) const;
 
   Stream stream_;

@@ -38,7 +38,7 @@ void allow_bus_errors() {
 
 void* run(void* argument) {
   Session& session = *static_cast<Session*>(argument);
-  uint32_t& bell = session.header().watch.bell;
+  uint32_t& bell = session.control().bell;
   allow_bus_errors();
   for (int idle_rounds = kIdleRoundsBeforeSleep;;) {
     const uint32_t rung = shared(bell).load();
@@ -58,16 +58,16 @@ void* run(void* argument) {
 
 void* run_in_worker(void* argument) {
   Session& rank = *static_cast<Session*>(argument);
-  auto& watch = rank.header().watch;
+  record::format::Control& control = rank.control();
   allow_bus_errors();
-  for (uint32_t served = shared(watch.snapshots_wanted).load();;) {
-    const uint32_t rung = shared(watch.bell).load();
-    if (const uint32_t wanted = shared(watch.snapshots_wanted).load(); wanted != served) {
+  for (uint32_t served = shared(control.snapshots_wanted).load();;) {
+    const uint32_t rung = shared(control.bell).load();
+    if (const uint32_t wanted = shared(control.snapshots_wanted).load(); wanted != served) {
       served = wanted;
       snapshot_worker(rank);
       allow_bus_errors();
     }
-    common::sleep_while(watch.bell, rung, 0);
+    common::sleep_while(control.bell, rung, 0);
   }
 }
 
@@ -121,14 +121,14 @@ bool give_monitor(MonitorTask task) {
 
 void keep_monitor_awake() {
   if (is_asleep.load() && is_asleep.exchange(false)) {
-    common::ring(current_session()->header().watch.bell);
+    common::ring(current_session()->control().bell);
   }
 }
 
 void run_monitor_now(int64_t limit) {
   Session* session = current_session();
   if (session == nullptr || !is_running()) return;
-  const uint32_t rung = common::ring(session->header().watch.bell);
+  const uint32_t rung = common::ring(session->control().bell);
   const int64_t deadline = common::now() + limit;
   for (uint32_t served = shared(bell_served).load();
        static_cast<int32_t>(served - rung) < 0 && common::now() < deadline;

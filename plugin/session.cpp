@@ -115,16 +115,19 @@ Session* session_for_failure() {
 bool outlive_record_at(const void* address) {
   const Session* session = current_session() != nullptr ? current_session() : parent_session;
   if (session == nullptr) return false;
-  const record::format::Section arena = session->first_header.layout.arena;
-  const size_t size = arena.offset + arena.size;
-  const auto start = reinterpret_cast<uintptr_t>(&session->header());
+  const std::span<char> file = session->writer.file();
+  const size_t size = file.size();
+  const auto start = reinterpret_cast<uintptr_t>(file.data());
   if (!AddressRange{start, start + size}.contains(address)) return false;
 
   const common::KeepErrno keep;
   void* memory = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (memory == MAP_FAILED) return false;
   // Full, since new entries would lie where the rank still expects the old ones.
-  (new (memory) record::format::Header(session->first_header))->arena_used = arena.size;
+  char* header =
+      static_cast<char*>(memory) + (reinterpret_cast<uintptr_t>(&session->header()) - start);
+  (new (header) record::format::Header(session->first_header))->arena_used =
+      session->writer.arena_size();
   // A record that stands still would make its rank look stuck.
   unlink(session->record_path.c_str());
   return mremap(memory, size, size, MREMAP_MAYMOVE | MREMAP_FIXED, start) != MAP_FAILED;

@@ -27,6 +27,7 @@ struct Session {
   InternTable& stacks(Priority priority) { return priority == Priority::spare ? spare : interned; }
 
   [[nodiscard]] record::format::Header& header() const { return writer.header(); }
+  [[nodiscard]] record::format::Control& control() const { return writer.control(); }
   [[nodiscard]] const record::format::Identity& identity() const { return header().identity; }
 
   Ref intern_text(std::string_view text, Priority priority);

@@ -1,4 +1,11 @@
-add_library(ranktrace_record STATIC image.cpp live/live_folder.cpp live/writer.cpp)
+add_library(ranktrace_record STATIC
+  contents.cpp
+  format_1.cpp
+  image.cpp
+  live/live_folder.cpp
+  live/writer.cpp
+  saved_copy.cpp
+  sections.cpp)
 target_link_libraries(ranktrace_record PUBLIC ranktrace_common)
 ranktrace_runs_in_rank(ranktrace_record)
 

@@ -1,8 +1,9 @@
-// The bytes of a record, version 1, as docs/record-format.md describes them.
-// A file is a header, the ring of operations, the groups, the throw sites and an arena of entries.
+// The bytes of a record, as docs/record-format.md describes them: a directory, and its sections.
+// The item of a section may grow at its end. Nothing else here may move or change its size.
 #pragma once
 
 #include <array>
+#include <cstddef>
 #include <cstdint>
 #include <span>
 
@@ -11,8 +12,7 @@
 namespace ranktrace::record::format {
 
 inline constexpr std::array<char, 8> kMagic{'R', 'A', 'N', 'K', 'T', 'R', 'C', '\n'};
-inline constexpr uint32_t kVersion = 1;
-inline constexpr uint32_t kHeaderSize = 4096;
+inline constexpr uint32_t kVersion = 2;
 inline constexpr uint32_t kMaxFileSize = 256U << 20;
 inline constexpr int32_t kMaxRanks = 1 << 24;
 
@@ -22,16 +22,35 @@ using Ref = uint32_t;
 inline constexpr int32_t kNoPeer = -1;
 inline constexpr int32_t kAnyPeer = -2;
 
+enum class SectionKind : uint32_t {
+  header = 1,
+  control,
+  operations,
+  groups,
+  throws,
+  arena,
+  block_checksums,
+};
+inline constexpr SectionKind kLastSectionKind = SectionKind::block_checksums;
+
+// A saved ring has a checksum for each so many slots, so that a part of it can be checked.
+inline constexpr uint32_t kSlotsInBlock = 32;
+
 struct Section {
+  SectionKind kind;
+  uint32_t item_size;
   uint32_t offset;
   uint32_t size;
+  uint64_t checksum;  // 0 while live.
 };
 
-struct Layout {
-  Section operations;
-  Section groups;
-  Section throws;
-  Section arena;
+// The start of a file, which holds only as many sections as it counts, in the order of their bytes.
+struct Directory {
+  std::array<char, 8> magic;
+  uint32_t version;
+  uint32_t section_count;
+  uint64_t seal;  // 0 while live. In a saved copy, the checksum of the directory with this field 0.
+  std::array<Section, 64> sections;
 };
 
 struct Identity {
@@ -145,20 +164,27 @@ enum SnapshotSlot : uint8_t { kOfMainThread, kOfOperatingThread, kOfWorker, kSna
 
 inline constexpr uint32_t kSampleSlots = 64;
 
-// Where the watcher asks, and the rank's monitor thread answers.
+// What the rank is doing outside its operations.
 struct Watch {
-  uint32_t bell;  // A futex.
+  uint32_t cuda_calls;  // Under way now.
+  uint32_t reserved;
+  int64_t stopped_time;  // Since when the process has been seen stopped, as by SIGSTOP.
+  int64_t stall_time;    // The job's RANKTRACE_STALL_SECONDS, if it was set; else 0.
+  std::array<Snapshot, kSnapshotSlots> snapshots;
+  std::array<Ref, kSampleSlots> samples;  // A ring of the main thread's Python stacks.
+};
+
+// What the watcher and the rank ask of each other.
+struct Control {
+  uint32_t bell;  // A futex, on which the rank's monitor thread sleeps.
   uint32_t snapshots_wanted;
   uint32_t snapshots_taken;
   uint32_t samples_wanted;
   uint32_t samples_taken;
   uint32_t may_signal;
-  uint32_t ends_job;
-  uint32_t cuda_calls;   // Under way now.
-  int64_t stopped_time;  // Since when the process has been seen stopped, as by SIGSTOP.
-  int64_t stall_time;    // The job's RANKTRACE_STALL_SECONDS, if it was set; else 0.
-  std::array<Snapshot, kSnapshotSlots> snapshots;
-  std::array<Ref, kSampleSlots> samples;  // A ring of the main thread's Python stacks.
+  Ref asked_about;       // An Error that the job has caught, while it waits for its report.
+  uint32_t ends_job;     // The rank is to leave now.
+  int64_t end_job_time;  // When the watcher chose to end a hanging job. Written before `ends_job`.
 };
 
 // Set where the job's nodes share a folder; else 0.
@@ -183,12 +209,9 @@ struct StepLabels {
 };
 
 struct Header {
-  std::array<char, 8> magic;
-  uint32_t version;
+  int64_t copy_time;  // 0 while live.
   uint32_t features;
-  uint64_t seal;  // 0 while live. In a saved copy, the hash of the file with this field 0.
-  int64_t copy_time;
-  Layout layout;
+  uint32_t reserved;
   Identity identity;
   StopRequest stop;
   End end;
@@ -205,9 +228,6 @@ struct Header {
   uint32_t missing_storage_count;
   uint32_t arena_used;
   Meeting meeting;
-  Ref asked_about;       // An Error that the job has caught, while it waits for its report.
-  uint32_t has_streams;  // Else an operation ends before its `stream`.
-  std::array<uint32_t, 10> reserved;
   uint64_t operation_count;
   Gpu gpu;
   Watch watch;
@@ -325,6 +345,7 @@ enum class EntryKind : uint32_t {
   machine_state,
   launches
 };
+inline constexpr EntryKind kLastEntryKind = EntryKind::launches;
 
 // Each entry is this header and `size` bytes, padded to a multiple of 8.
 struct Entry {
@@ -449,8 +470,8 @@ struct MachineState {
   uint32_t module_count;
 };
 
-static_assert(sizeof(Header) == 3840 && sizeof(Operation) == 144 && sizeof(Group) == 64);
+static_assert(sizeof(Header) == 3720 && sizeof(Operation) == 144 && sizeof(Group) == 64);
 static_assert(sizeof(ThrowSite) == 40 && sizeof(Error) == 72 && sizeof(PythonFrame) == 32);
-static_assert(sizeof(Launch) == 40 && sizeof(Header) <= kHeaderSize);
+static_assert(sizeof(Launch) == 40 && sizeof(Section) == 24 && sizeof(Control) == 40);
 
 }  // namespace ranktrace::record::format

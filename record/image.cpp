@@ -1,54 +1,96 @@
 #include "record/image.h"
 
-#include <sys/mman.h>
 #include <sys/stat.h>
 
 #include <cstring>
+#include <utility>
 
 #include "common/clock.h"
 #include "common/files.h"
-#include "common/hash.h"
-#include "common/text.h"
+#include "record/format_1.h"
+#include "record/saved_copy.h"
 
 namespace ranktrace::record {
 namespace {
 
-bool is_sound(const format::Layout& layout) {
-  uint64_t end = format::kHeaderSize;
-  for (const auto& section : {layout.operations, layout.groups, layout.throws, layout.arena}) {
-    if (section.offset != end) return false;
-    end += section.size;
-  }
-  return end <= format::kMaxFileSize &&
-         layout.operations.size >= sizeof(format::Operation::number) * 16;
-}
-
-char* map_memory(size_t size) {
-  void* memory = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  return memory == MAP_FAILED ? nullptr : static_cast<char*>(memory);
-}
+using format::Section;
+using format::SectionKind;
 
 bool is_under_way(std::string_view slot) {
-  format::Operation operation{};
-  std::memcpy(&operation, slot.data(), slot.size());
+  const auto operation = item_from<format::Operation>(slot);
   return operation.number != 0 && operation.state < State::completed;
 }
 
-std::string_view without_unused_end(std::string_view table, size_t item_size) {
-  const size_t used = table.find_last_not_of('\0') + 1;
-  return common::slice(table, 0, (used + item_size - 1) / item_size * item_size);
+LoadResult load_checked(const Source& source, const Contents& contents, const Section& section) {
+  if (!contents.copy(source, section.offset, section.size)) return LoadResult::truncated;
+  return checksum_of(contents.bytes_of(section)) == section.checksum ? LoadResult::ok
+                                                                     : LoadResult::damaged;
+}
+
+void decode_header_and_control(Contents& contents) {
+  contents.header = item_from<format::Header>(contents.table(SectionKind::header).bytes);
+  contents.control = item_from<format::Control>(contents.table(SectionKind::control).bytes);
+}
+
+LoadResult load_saved_without_ring(const Source& source, Contents& contents) {
+  for (const Section& section : sections_of(contents.directory)) {
+    if (section.kind == SectionKind::operations) continue;
+    if (const LoadResult result = load_checked(source, contents, section); result != LoadResult::ok)
+      return result;
+  }
+  decode_header_and_control(contents);
+  return LoadResult::ok;
+}
+
+// The tables come first, then the header, then the arena. The header then says which slots a live
+// rank overwrote meanwhile, and covers every entry that the tables refer to.
+LoadResult load_live(const Source& source, Contents& contents) {
+  const auto sections =
+      std::span(contents.directory.sections).first(contents.directory.section_count);
+  const auto copy = [&](const Section& section) {
+    return contents.copy(source, section.offset, section.size);
+  };
+  Section* arena = nullptr;
+  for (Section& section : sections) {
+    if (section.kind == SectionKind::arena) {
+      arena = &section;
+    } else if (section.kind != SectionKind::header && !copy(section)) {
+      return LoadResult::truncated;
+    }
+  }
+  if (!copy(find_section(contents.directory, SectionKind::header))) return LoadResult::truncated;
+  decode_header_and_control(contents);
+  format::Header& header = contents.header;
+  // A record with the time of a copy has lost its seal.
+  if (header.copy_time != 0 || arena == nullptr || header.arena_used > arena->size)
+    return LoadResult::damaged;
+  header.copy_time = common::now();
+  arena->size = header.arena_used;
+  arena->item_size = 1;
+  return copy(*arena) ? LoadResult::ok : LoadResult::truncated;
+}
+
+LoadResult load_directory(const Source& source, format::Directory& directory) {
+  directory = {};
+  const size_t size = source.read_start(directory);
+  const size_t magic_size = std::min(size, format::kMagic.size());
+  if (std::memcmp(&directory.magic, &format::kMagic, magic_size) != 0) return LoadResult::foreign;
+  if (size < directory_size(0)) return LoadResult::truncated;
+  if (directory.version > format::kVersion) return LoadResult::newer;
+  if (directory.version == format_1::kVersion) return LoadResult::ok;
+  if (size < directory_size(sections_of(directory).size())) return LoadResult::truncated;
+  if (directory.version != format::kVersion || !is_sound(directory) ||
+      (directory.seal != 0 && directory.seal != seal_of(directory)))
+    return LoadResult::damaged;
+  return source.size() < end_of_sections(directory) ? LoadResult::truncated : LoadResult::ok;
 }
 
 }  // namespace
 
-Image::~Image() {
-  if (bytes_ != nullptr) munmap(bytes_, capacity_);
-}
-
 // Doubles the history for as long as its oldest quarter has unfinished work.
 template <typename Fetch>
 void Image::choose_history(uint32_t history, Fetch fetch) {
-  const uint64_t count = header_.operation_count;
+  const uint64_t count = header().operation_count;
   history_start_ = count;
   for (uint64_t wanted = history; wanted != 0 && is_shortened(); wanted *= 2) {
     const uint64_t start = count - std::min(wanted, count - ring_start());
@@ -60,53 +102,53 @@ void Image::choose_history(uint32_t history, Fetch fetch) {
   }
 }
 
-template <typename Read>
-LoadResult Image::load_from(Read read, size_t size, uint32_t history) {
-  header_ = {};
-  const size_t header_bytes = read(reinterpret_cast<char*>(&header_), 0, sizeof header_);
-  const size_t magic_bytes = std::min(header_bytes, format::kMagic.size());
-  if (std::memcmp(&header_.magic, &format::kMagic, magic_bytes) != 0) return LoadResult::foreign;
-  if (header_bytes < sizeof header_) return LoadResult::truncated;
-  if (header_.version > format::kVersion) return LoadResult::newer;
-  const format::Layout layout = header_.layout;
-  if (header_.version == 0 || !is_sound(layout) || ring_size() == 0) return LoadResult::damaged;
-  if (size < layout.arena.offset) return LoadResult::truncated;
-  const size_t full_size = layout.arena.offset + layout.arena.size;
-  if (!reserve(std::min(size, full_size))) return LoadResult::unreadable;
-  const auto copy = [&](size_t start, size_t end) {
-    return end <= size && read(bytes_ + start, start, end - start) == end - start;
-  };
-
-  // Only a live record has no seal, and it has its full size.
-  const bool is_live = header_.seal == 0 && header_.copy_time == 0;
-  bool is_complete = !is_live || size >= full_size;
-  if (is_live) {
-    // The tables come first, then the header, then the arena. The header then says which slots a
-    // live rank overwrote meanwhile, and covers every entry that the tables refer to.
-    is_complete = is_complete && copy(0, layout.arena.offset) && copy(0, format::kHeaderSize);
-    if (!is_complete) return LoadResult::truncated;
-    std::memcpy(&header_, bytes_, sizeof header_);
-    header_.copy_time = common::now();
+// The blocks with the operations that have from `start` to before `end` others before them.
+LoadResult Image::load_blocks(const Source& source, uint64_t start, uint64_t end) {
+  const Section ring = find_section(directory(), SectionKind::operations);
+  const Table checksums = table(SectionKind::block_checksums);
+  for (uint64_t left = end - start; left > 0;) {
+    const size_t slot = (end - left) % ring_.size();
+    const size_t block = slot / format::kSlotsInBlock;
+    const size_t first = block * format::kSlotsInBlock;
+    const size_t count = std::min<size_t>(format::kSlotsInBlock, ring_.size() - first);
+    const Section part{.offset = static_cast<uint32_t>(ring.offset + first * ring.item_size),
+                       .size = static_cast<uint32_t>(count * ring.item_size),
+                       .checksum = item_from<uint64_t>(checksums[block])};
+    if (const LoadResult result = load_checked(source, contents_, part); result != LoadResult::ok)
+      return result;
+    left -= std::min<uint64_t>(left, first + count - slot);
   }
-  if (std::memcmp(&header_.layout, &layout, sizeof layout) != 0 ||
-      header_.arena_used > layout.arena.size) {
-    return LoadResult::damaged;
-  }
-  if (!copy(is_live ? layout.arena.offset : layout.groups.offset, used_size()))
-    return LoadResult::truncated;
+  return LoadResult::ok;
+}
 
-  const bool is_whole = !is_live && header_.operation_count - ring_start() <= history;
-  if (is_whole) is_complete = copy(0, layout.groups.offset);
+LoadResult Image::load_saved_ring(const Source& source, uint32_t history) {
+  const bool has_blocks = table(SectionKind::block_checksums).size() == count_blocks(ring_.size());
+  const bool is_whole = !has_blocks || header().operation_count - ring_start() <= history;
+  LoadResult result =
+      is_whole ? load_checked(source, contents_, find_section(directory(), SectionKind::operations))
+               : LoadResult::ok;
   choose_history(history, [&](uint64_t start, uint64_t end) {
-    while (!is_live && !is_whole && start < end) {
-      const uint64_t run = std::min(end - start, ring_size() - start % ring_size());
-      const size_t offset = layout.operations.offset + start % ring_size() * slot_size();
-      is_complete = is_complete && copy(offset, offset + run * slot_size());
-      start += run;
-    }
+    if (!is_whole && result == LoadResult::ok) result = load_blocks(source, start, end);
   });
-  if (!is_complete) return LoadResult::truncated;
-  return !is_whole || header_.seal == compute_seal() ? LoadResult::ok : LoadResult::damaged;
+  return result;
+}
+
+LoadResult Image::load_from(const Source& source, uint32_t history) {
+  LoadResult result = load_directory(source, contents_.directory);
+  if (result != LoadResult::ok) return result;
+  const bool is_format_1 = directory().version == format_1::kVersion;
+  if (is_format_1) {
+    result = format_1::load(source, contents_);
+  } else if (!contents_.memory.reserve(end_of_sections(directory()))) {
+    result = LoadResult::unreadable;
+  } else {
+    result = is_live() ? load_live(source, contents_) : load_saved_without_ring(source, contents_);
+  }
+  if (result != LoadResult::ok) return result;
+  ring_ = table(SectionKind::operations);
+  if (!is_format_1 && !is_live()) return load_saved_ring(source, history);
+  shorten(history);
+  return LoadResult::ok;
 }
 
 LoadResult Image::load(const char* path, uint32_t history) {
@@ -114,19 +156,11 @@ LoadResult Image::load(const char* path, uint32_t history) {
   struct stat status {};
   if (!file || fstat(file.descriptor(), &status) != 0) return LoadResult::unreadable;
   if (!S_ISREG(status.st_mode)) return LoadResult::foreign;
-  const auto read = [&](char* to, size_t offset, size_t size) {
-    return common::read_at(file.descriptor(), {to, size}, offset);
-  };
-  return load_from(read, status.st_size, history);
+  return load_from(Source(file.descriptor(), status.st_size), history);
 }
 
 LoadResult Image::load_bytes(std::string_view bytes, uint32_t history) {
-  const auto read = [&](char* to, size_t offset, size_t size) {
-    const std::string_view part = common::slice(bytes, offset, offset + size);
-    std::copy(part.begin(), part.end(), to);
-    return part.size();
-  };
-  return load_from(read, bytes.size(), history);
+  return load_from(Source(bytes), history);
 }
 
 void Image::shorten(uint32_t history) {
@@ -134,32 +168,9 @@ void Image::shorten(uint32_t history) {
 }
 
 std::string_view Image::seal() {
-  const uint64_t kept = std::max<uint64_t>(header_.operation_count - history_start_, 1);
-  const format::Layout old = header_.layout;
-  const size_t size = used_size();
-  char* compact = map_memory(size);
-  if (compact == nullptr) return {};
-  for (uint64_t before = history_start_; before < header_.operation_count; ++before)
-    std::memcpy(compact + format::kHeaderSize + before % kept * slot_size(), slot(before).data(),
-                slot_size());
-
-  const format::Section operations{format::kHeaderSize, static_cast<uint32_t>(kept * slot_size())};
-  uint32_t end = operations.offset + operations.size;
-  const auto append = [&](std::string_view part) {
-    std::copy(part.begin(), part.end(), compact + end);
-    const auto part_size = static_cast<uint32_t>(part.size());
-    return format::Section{std::exchange(end, end + part_size), part_size};
-  };
-  format::Layout layout{operations,
-                        append(without_unused_end(section(old.groups), sizeof(format::Group))),
-                        append(without_unused_end(section(old.throws), sizeof(format::ThrowSite))),
-                        append(section(old.arena))};
-  layout.arena.size = old.arena.size;
-  munmap(std::exchange(bytes_, compact), std::exchange(capacity_, size));
-  header_.layout = layout;
-  header_.seal = compute_seal();
-  std::memcpy(bytes_, &header_, sizeof header_);
-  return {bytes_, used_size()};
+  if (!turn_into_saved_copy(contents_, history_start_)) return {};
+  ring_ = table(SectionKind::operations);
+  return {contents_.memory.data(), end_of_sections(directory())};
 }
 
 bool Image::save(std::string_view path) {
@@ -167,40 +178,8 @@ bool Image::save(std::string_view path) {
   return !bytes.empty() && common::replace_file(path, bytes);
 }
 
-std::string_view Image::section(format::Section section) const {
-  return common::slice({bytes_, used_size()}, section.offset, section.offset + section.size);
-}
-
-std::string_view Image::slot(uint64_t before) const {
-  return {bytes_ + header_.layout.operations.offset + before % ring_size() * slot_size(),
-          slot_size()};
-}
-
-bool Image::reserve(size_t size) {
-  if (size <= capacity_) return true;
-  // Room to spare costs nothing until it is touched, and the next record may be a little larger.
-  const size_t capacity = size + size / 4;
-  char* memory = map_memory(capacity);
-  if (memory == nullptr) return false;
-  if (bytes_ != nullptr) munmap(bytes_, capacity_);
-  bytes_ = memory;
-  capacity_ = capacity;
-  return true;
-}
-
-uint64_t Image::ring_size() const { return header_.layout.operations.size / slot_size(); }
-
 uint64_t Image::ring_start() const {
-  return header_.operation_count - std::min(header_.operation_count, ring_size());
-}
-
-size_t Image::used_size() const { return header_.layout.arena.offset + header_.arena_used; }
-
-uint64_t Image::compute_seal() {
-  format::Header unsealed = header_;
-  unsealed.seal = 0;
-  std::memcpy(bytes_, &unsealed, sizeof unsealed);
-  return common::mix_bytes(0, bytes_, used_size()) | 1U;
+  return header().operation_count - std::min<uint64_t>(header().operation_count, ring_.size());
 }
 
 }  // namespace ranktrace::record

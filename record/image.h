@@ -4,11 +4,9 @@
 #include <algorithm>
 #include <string_view>
 
-#include "record/format.h"
+#include "record/contents.h"
 
 namespace ranktrace::record {
-
-enum class LoadResult { ok, unreadable, foreign, newer, truncated, damaged };
 
 // A history is a number of a rank's latest operations.
 inline constexpr uint32_t kWholeHistory = UINT32_MAX;
@@ -21,32 +19,31 @@ constexpr uint32_t affordable_history(int world_size) {
 // It may load one record after another, and keeps its memory between them.
 class Image {
  public:
-  Image() = default;
-  Image(const Image&) = delete;
-  Image& operator=(const Image&) = delete;
-  ~Image();
-
   // Reads a saved record, or one that its rank is still writing. After `unreadable`, errno is set.
-  // `history` is stretched to hold the work that is still under way. If it leaves out a part of a
-  // saved record, the seal is not checked.
+  // `history` is stretched to hold the work that is still under way. All that is loaded of a saved
+  // record has been checked.
   LoadResult load(const char* path, uint32_t history = kWholeHistory);
   LoadResult load_bytes(std::string_view bytes, uint32_t history = kWholeHistory);
 
   // For the copy that `seal` makes. `shorten` needs a whole record.
   void shorten(uint32_t history);
-  void mark_as_answer(uint32_t round) { header_.meeting.round = round; }
-  void mark_as_dead() { header_.observed.death_time = header_.copy_time; }
+  void mark_as_answer(uint32_t round) { contents_.header.meeting.round = round; }
+  void mark_as_dead() { contents_.header.observed.death_time = header().copy_time; }
 
-  // The bytes of a saved record: the loaded history, and no unused slot. Empty, with errno set, if
-  // there is no memory for them.
+  // The bytes of a saved record in the current format: the loaded history, no unused slot, and all
+  // that this release does not know. Empty, with errno set, if there is no memory for them.
   std::string_view seal();
 
   // Writes them by rename.
   bool save(std::string_view path);
 
-  // Valid once `load` has got past `foreign`.
-  [[nodiscard]] const format::Header& header() const { return header_; }
-  [[nodiscard]] std::string_view section(format::Section section) const;
+  // Its version is valid after `newer` too.
+  [[nodiscard]] const format::Directory& directory() const { return contents_.directory; }
+  [[nodiscard]] bool is_live() const { return directory().seal == 0; }
+
+  [[nodiscard]] const format::Header& header() const { return contents_.header; }
+  [[nodiscard]] const format::Control& control() const { return contents_.control; }
+  [[nodiscard]] Table table(format::SectionKind kind) const { return contents_.table(kind); }
 
   // How many of the rank's operations come before the loaded history.
   [[nodiscard]] uint64_t history_start() const { return history_start_; }
@@ -55,29 +52,22 @@ class Image {
   [[nodiscard]] bool is_shortened() const { return history_start_ > ring_start(); }
 
   // The slot of the operation that has `before` others before it.
-  [[nodiscard]] std::string_view slot(uint64_t before) const;
-
-  [[nodiscard]] size_t slot_size() const {
-    return header_.has_streams != 0 ? sizeof(format::Operation)
-                                    : offsetof(format::Operation, stream);
+  [[nodiscard]] std::string_view slot(uint64_t before) const {
+    return ring_[before % ring_.size()];
   }
 
  private:
-  template <typename Read>
-  LoadResult load_from(Read read, size_t size, uint32_t history);
+  LoadResult load_from(const Source& source, uint32_t history);
+  LoadResult load_saved_ring(const Source& source, uint32_t history);
+  LoadResult load_blocks(const Source& source, uint64_t start, uint64_t end);
   template <typename Fetch>
   void choose_history(uint32_t history, Fetch fetch);
 
-  bool reserve(size_t size);
-  [[nodiscard]] uint64_t ring_size() const;
   [[nodiscard]] uint64_t ring_start() const;
-  [[nodiscard]] size_t used_size() const;
-  uint64_t compute_seal();
 
-  format::Header header_{};
+  Contents contents_;
+  Table ring_{{}, 1};
   uint64_t history_start_ = 0;
-  char* bytes_ = nullptr;
-  size_t capacity_ = 0;
 };
 
 }  // namespace ranktrace::record

@@ -136,6 +136,7 @@ enum class LaunchKind : uint8_t { kernel, graph };
 enum class Ending : uint8_t { none, exit, signal, exec };
 
 // clang-format off
+inline constexpr auto kRoleNames = std::to_array<std::string_view>({"rank", "worker"});
 inline constexpr auto kLauncherNames = std::to_array<std::string_view>({
     "unknown", "torchrun", "open_mpi", "hydra", "slurm"});
 inline constexpr auto kRuntimeNames = std::to_array<std::string_view>({"mpi", "torch", "nccl"});
@@ -165,6 +166,7 @@ inline constexpr auto kEndingNames = std::to_array<std::string_view>({
     "none", "exit", "signal", "exec"});
 // clang-format on
 
+constexpr const auto& names_for(Role /*type*/) { return kRoleNames; }
 constexpr const auto& names_for(Launcher /*type*/) { return kLauncherNames; }
 constexpr const auto& names_for(Runtime /*type*/) { return kRuntimeNames; }
 constexpr const auto& names_for(OperationKind /*type*/) { return kOperationNames; }

@@ -63,6 +63,16 @@ void advance(uint64_t number, State state) {
   }
 }
 
+void follow_to_end(const cuda::Track& track, std::span<const uint64_t> numbers) {
+  if (const uint32_t graph = track.graph(); graph != 0) {
+    for (const uint64_t number : numbers) {
+      auto* operation = plugin::current_session()->writer.find_operation(number);
+      if (operation != nullptr) record::shared(operation->graph).store(graph);
+    }
+  }
+  track.follow(numbers, advance);
+}
+
 // A default stream's handle means the communicator's GPU to NCCL, and the thread's to us.
 bool can_follow(const Issued& issued) {
   return reinterpret_cast<uintptr_t>(issued.stream) > cuda::kPerThreadStream ||
@@ -93,7 +103,7 @@ void follow_each(Choose choose) {
       }
       return true;
     });
-    if (count != 0) cuda::Track(stream).follow(std::span(numbers).first(count), advance);
+    if (count != 0) follow_to_end(cuda::Track(stream), std::span(numbers).first(count));
   }
 }
 
@@ -155,7 +165,7 @@ void after_issue(const Issued& issued, const std::optional<cuda::Track>& track, 
     forget_start(number);
   } else if (result == kSuccess && !is_in_group()) {
     if (!track) return issued.future.advance(State::untracked);
-    track->follow({&number, 1}, advance);
+    follow_to_end(*track, {&number, 1});
   } else {
     issued.future.advance(State::posted);
     keep({issued, is_in_group()});

@@ -28,7 +28,7 @@ void mark_if_own_rank(pid_t target, int signal) {
   if (!status || status->dying || status->start_ticks != rank->identity.start_ticks) return;
   // The rank is about to leave with kExitOnHang, and a SIGKILL would become the job's status.
   const auto has_left = [&] { return !common::is_alive(target, status->start_ticks); };
-  if (rank->watch.ends_job != 0 && !status->stopped &&
+  if (rank.control().ends_job != 0 && !status->stopped &&
       common::wait_until(common::kSecond, has_left))
     return;
   rank->observed.launcher_kill_time = common::now();

@@ -20,7 +20,7 @@ Session* session_for_question() {
   Session* session = current_session();
   if (session == nullptr || session->identity().role != record::Role::rank ||
       questions.load() >= kMaxQuestions ||
-      shared(session->header().arena_used).load() > session->header().layout.arena.size / 2 ||
+      session->writer.arena_used() > session->writer.arena_size() / 2 ||
       !record::has_watcher(session->folder)) {
     return nullptr;
   }
@@ -29,7 +29,7 @@ Session* session_for_question() {
 }
 
 common::File ask_about(Session& session, Ref error) {
-  const auto slot = shared(session.header().asked_about);
+  const auto slot = shared(session.control().asked_about);
   const common::Path path = record::answer_path(session.folder, session.identity().rank, error);
   common::File answer;
   bool has_asked = false;

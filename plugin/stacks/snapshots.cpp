@@ -65,8 +65,7 @@ class Guard {
 Ref store_frames(Session& session, const python::Frames& frames) {
   if (frames.count == 0) return 0;
   const Ref spare = intern_stack(session, {}, frames, Priority::spare);
-  const bool has_room =
-      shared(session.header().arena_used).load() < session.header().layout.arena.size / 5 * 3;
+  const bool has_room = session.writer.arena_used() < session.writer.arena_size() / 5 * 3;
   return spare != 0 || !has_room ? spare : intern_stack(session, {}, frames, Priority::routine);
 }
 
@@ -113,7 +112,7 @@ bool copy_by_own_means(Session& session, const Thread& thread, bool has_python, 
     return copied && after && after->stack_address == blocked->stack_address;
   }
   // Python's frames, or the operation's site, say enough without a signal.
-  if (session.header().watch.may_signal == 0 || has_python || is_inside_call(session)) return false;
+  if (session.control().may_signal == 0 || has_python || is_inside_call(session)) return false;
   const StoppedThread stopped(thread.id);
   return stopped.context() != nullptr &&
          copy_native(session, thread, machine_state_of(*stopped.context()), entry);
@@ -157,14 +156,14 @@ void take_all(Session& session) {
 
 bool take_sample(Session& session) {
   static int64_t next_time = 0;
-  format::Watch& watch = session.header().watch;
-  if (watch.samples_taken >= shared(watch.samples_wanted).load()) return false;
+  format::Control& control = session.control();
+  if (control.samples_taken >= shared(control.samples_wanted).load()) return false;
   if (common::now() < next_time) return true;
   next_time = common::now() + kSampleInterval;
   const Guard guard;
-  watch.samples[watch.samples_taken % watch.samples.size()] =
+  session.header().watch.samples[control.samples_taken % format::kSampleSlots] =
       python_stack_of(session, main_thread());
-  shared(watch.samples_taken).fetch_add(1);
+  shared(control.samples_taken).fetch_add(1);
   return true;
 }
 
@@ -184,20 +183,21 @@ void note_operating_thread() {
 }
 
 bool serve_watcher(Session& session) {
-  format::Watch& watch = session.header().watch;
+  format::Control& control = session.control();
   // No exit handler may run: it would wait for the same peers.
-  if (shared(watch.ends_job).load() != 0) syscall(SYS_exit_group, common::kExitOnHang);
-  const uint32_t wanted = shared(watch.snapshots_wanted).load();
+  if (shared(control.ends_job).load() != 0) syscall(SYS_exit_group, common::kExitOnHang);
+  const uint32_t wanted = shared(control.snapshots_wanted).load();
   const ucontext_t* context = context_at_stop.exchange(nullptr);
-  if (Guard::is_possible() && (context != nullptr || wanted != watch.snapshots_taken)) {
+  if (Guard::is_possible() && (context != nullptr || wanted != control.snapshots_taken)) {
     const Guard guard;
     if (context == nullptr) {
       take_all(session);
     } else {
-      take(session, main_thread(), context, watch.snapshots[format::kOfMainThread]);
+      take(session, main_thread(), context,
+           session.header().watch.snapshots[format::kOfMainThread]);
     }
   }
-  shared(watch.snapshots_taken).store(wanted);
+  shared(control.snapshots_taken).store(wanted);
   return Guard::is_possible() && take_sample(session);
 }
 
@@ -208,8 +208,7 @@ void snapshot_worker(Session& rank) {
     python::Frames frames;
     python::capture_of(python::main_thread_state(), frames);
     // Each epoch may have new workers, which know nothing of what the last ones stored.
-    const bool has_room =
-        shared(rank.header().arena_used).load() < rank.header().layout.arena.size / 2;
+    const bool has_room = rank.writer.arena_used() < rank.writer.arena_size() / 2;
     if (!has_room || !is_fetching(frames)) return;
     rank.header().watch.snapshots[format::kOfWorker] = {.time = common::now(),
                                                         .position = rank.writer.position(),

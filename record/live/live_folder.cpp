@@ -22,6 +22,11 @@ bool has_roomy_shared_memory() {
          volume.f_blocks * static_cast<uint64_t>(volume.f_bsize) >= (1ULL << 30);
 }
 
+template <typename Item>
+bool can_hold(const format::Section& section) {
+  return section.size >= sizeof(Item) && section.offset % alignof(Item) == 0;
+}
+
 uint32_t history_to_keep(const Path& record) {
   const LiveHeader header(record);
   const bool ended_well = header && header->end.how == Ending::exit && header->end.code == 0;
@@ -68,18 +73,27 @@ LiveHeader::LiveHeader(const Path& path) {
   const File file(path.c_str(), O_RDWR | O_NONBLOCK | O_NOCTTY);
   struct stat status {};
   if (!file || fstat(file.descriptor(), &status) != 0) return;
-  if (status.st_uid != geteuid() || status.st_size < format::kHeaderSize) return;
-  void* memory =
-      mmap(nullptr, format::kHeaderSize, PROT_READ | PROT_WRITE, MAP_SHARED, file.descriptor(), 0);
+  if (status.st_uid != geteuid()) return;
+  format::Directory directory{};
+  if (Source(file.descriptor(), status.st_size).read_start(directory) < directory_size(0) ||
+      directory.magic != format::kMagic || directory.version != format::kVersion ||
+      directory.seal != 0 || !is_sound(directory))
+    return;
+  const format::Section header = find_section(directory, format::SectionKind::header);
+  const format::Section control = find_section(directory, format::SectionKind::control);
+  const size_t size = std::max(header.offset + header.size, control.offset + control.size);
+  if (!can_hold<format::Header>(header) || !can_hold<format::Control>(control) ||
+      size > static_cast<size_t>(status.st_size))
+    return;
+  void* memory = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, file.descriptor(), 0);
   if (memory == MAP_FAILED) return;
-  header_ = static_cast<format::Header*>(memory);
-  if (header_->magic != format::kMagic || header_->version != format::kVersion) {
-    munmap(std::exchange(header_, nullptr), format::kHeaderSize);
-  }
+  mapping_ = {static_cast<char*>(memory), size};
+  header_ = reinterpret_cast<format::Header*>(&mapping_[header.offset]);
+  control_ = reinterpret_cast<format::Control*>(&mapping_[control.offset]);
 }
 
 LiveHeader::~LiveHeader() {
-  if (header_ != nullptr) munmap(header_, format::kHeaderSize);
+  if (header_ != nullptr) munmap(mapping_.data(), mapping_.size());
 }
 
 bool save_record(const Path& record, std::string_view save_folder, uint32_t round) {

@@ -14,6 +14,7 @@
 
 #include <sys/types.h>
 
+#include <span>
 #include <string_view>
 
 #include "common/clock.h"
@@ -67,7 +68,7 @@ bool has_watcher(std::string_view folder);
 // Asks the watcher to look at the records again.
 void ring_bell(std::string_view folder);
 
-// The header of a live record, to be read or marked by another process.
+// The header and the control page of a live record, to be read or marked by another process.
 class LiveHeader {
  public:
   explicit LiveHeader(const common::Path& path);
@@ -77,9 +78,12 @@ class LiveHeader {
 
   explicit operator bool() const { return header_ != nullptr; }
   format::Header* operator->() const { return header_; }
+  [[nodiscard]] format::Control& control() const { return *control_; }
 
  private:
   format::Header* header_ = nullptr;
+  format::Control* control_ = nullptr;
+  std::span<char> mapping_;
 };
 
 // Saves a sealed copy of one record, or of all in the folder. False, with errno set, on failure.

@@ -7,26 +7,37 @@
 
 #include "common/files.h"
 #include "common/text.h"
+#include "record/sections.h"
 
 namespace ranktrace::record {
 namespace {
 
 using format::Ref;
+using format::SectionKind;
 
-format::Layout plan(const Capacity& capacity) {
-  uint32_t end = format::kHeaderSize;
-  const auto next = [&](size_t size) {
-    const format::Section section{end, static_cast<uint32_t>(size)};
-    end += section.size;
-    return section;
+format::Directory plan(const Capacity& capacity) {
+  constexpr uint32_t kLine = 64;
+  constexpr uint32_t kPage = 4096;
+  format::Directory directory{format::kMagic, format::kVersion, 6};
+  format::Section* next = directory.sections.data();
+  auto end = static_cast<uint32_t>(directory_size(directory.section_count));
+  const auto add = [&](SectionKind kind, uint32_t item_size, uint32_t count, uint32_t alignment) {
+    const uint32_t offset = (end + alignment - 1) / alignment * alignment;
+    *next++ = {kind, item_size, offset, item_size * count, 0};
+    end = offset + item_size * count;
   };
-  return {next(capacity.operations * sizeof(format::Operation)),
-          next(capacity.groups * sizeof(format::Group)),
-          next(capacity.throws * sizeof(format::ThrowSite)), next(capacity.arena_bytes)};
+  add(SectionKind::header, sizeof(format::Header), 1, kLine);
+  add(SectionKind::control, sizeof(format::Control), 1, kPage);
+  add(SectionKind::operations, sizeof(format::Operation), capacity.operations, kPage);
+  add(SectionKind::groups, sizeof(format::Group), capacity.groups, kLine);
+  add(SectionKind::throws, sizeof(format::ThrowSite), capacity.throws, kLine);
+  add(SectionKind::arena, 1, capacity.arena_bytes, kLine);
+  return directory;
 }
 
 template <typename Item>
-std::span<Item> items(char* file, format::Section section) {
+std::span<Item> items(char* file, const format::Directory& directory, SectionKind kind) {
+  const format::Section section = find_section(directory, kind);
   return {reinterpret_cast<Item*>(file + section.offset), section.size / sizeof(Item)};
 }
 
@@ -57,21 +68,20 @@ void for_each_run(std::span<const int32_t> ranks, Visit visit) {
 }  // namespace
 
 bool Writer::create(const char* path, const format::Identity& identity, const Capacity& capacity) {
-  const format::Layout layout = plan(capacity);
+  const format::Directory directory = plan(capacity);
   const auto draft = common::Path::of(common::folder_of(path), "/.", common::base_name(path));
-  char* file = map_new_file(draft.c_str(), layout.arena.offset + layout.arena.size);
+  char* file = map_new_file(draft.c_str(), end_of_sections(directory));
   if (file != nullptr) {
-    header_ = reinterpret_cast<format::Header*>(file);
-    header_->magic = format::kMagic;
-    header_->version = format::kVersion;
-    header_->has_streams = 1;
-    header_->layout = layout;
+    file_ = {file, end_of_sections(directory)};
+    std::memcpy(file, &directory, directory_size(directory.section_count));
+    header_ = items<format::Header>(file, directory, SectionKind::header).data();
     header_->identity = identity;
     header_->arena_used = sizeof(format::Entry);  // Keeps 0 free to mean "no entry".
-    operations_ = items<format::Operation>(file, layout.operations);
-    groups_ = items<format::Group>(file, layout.groups);
-    throws_ = items<format::ThrowSite>(file, layout.throws);
-    arena_ = items<char>(file, layout.arena);
+    control_ = items<format::Control>(file, directory, SectionKind::control).data();
+    operations_ = items<format::Operation>(file, directory, SectionKind::operations);
+    groups_ = items<format::Group>(file, directory, SectionKind::groups);
+    throws_ = items<format::ThrowSite>(file, directory, SectionKind::throws);
+    arena_ = items<char>(file, directory, SectionKind::arena);
     if (rename(draft.c_str(), path) == 0) return true;
   }
   const common::KeepErrno keep;
@@ -81,7 +91,7 @@ bool Writer::create(const char* path, const format::Identity& identity, const Ca
 }
 
 void Writer::close() {
-  if (header_ != nullptr) munmap(header_, header_->layout.arena.offset + arena_.size());
+  if (header_ != nullptr) munmap(file_.data(), file_.size());
   header_ = nullptr;
 }
 

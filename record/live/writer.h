@@ -36,6 +36,10 @@ class Writer {
   void close();
 
   [[nodiscard]] format::Header& header() const { return *header_; }
+  [[nodiscard]] format::Control& control() const { return *control_; }
+  [[nodiscard]] std::span<char> file() const { return file_; }
+  [[nodiscard]] uint32_t arena_size() const { return static_cast<uint32_t>(arena_.size()); }
+  [[nodiscard]] uint32_t arena_used() const { return shared(header_->arena_used).load(); }
   [[nodiscard]] uint64_t position() const { return shared(header_->operation_count).load(); }
 
   struct Allocation {
@@ -123,6 +127,8 @@ class Writer {
   std::span<format::Group> groups_;
   std::span<format::ThrowSite> throws_;
   std::span<char> arena_;
+  format::Control* control_ = nullptr;
+  std::span<char> file_;
   std::atomic<uint32_t> groups_claimed_ = 0;
   std::atomic<uint32_t> throws_claimed_ = 0;
   std::atomic<uint64_t> spare_bytes_asked_ = 0;

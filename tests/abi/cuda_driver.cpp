@@ -18,6 +18,7 @@ CHECK_VALUE(kMemoryTypeAttribute, CU_POINTER_ATTRIBUTE_MEMORY_TYPE);
 CHECK_VALUE(kRangeStartAttribute, CU_POINTER_ATTRIBUTE_RANGE_START_ADDR);
 CHECK_VALUE(kRangeSizeAttribute, CU_POINTER_ATTRIBUTE_RANGE_SIZE);
 CHECK_VALUE(0, CU_STREAM_CAPTURE_STATUS_NONE);
+CHECK_VALUE(kCaptureIsActive, CU_STREAM_CAPTURE_STATUS_ACTIVE);
 CHECK_VALUE(16, sizeof(CUuuid));
 
 // These handles are casts, which no constant expression may hold, so their text is compared.

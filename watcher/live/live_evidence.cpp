@@ -81,19 +81,20 @@ void sample_if_suspect(const Job& job) {
       !has_straggler(job, has_samples ? analysis::StragglerBar{} : kSuspicion))
     return;
   change_headers(job, [&](const record::LiveHeader& header) {
-    shared(header->watch.samples_wanted).store(wanted);
-    common::ring(header->watch.bell);
+    shared(header.control().samples_wanted).store(wanted);
+    common::ring(header.control().bell);
   });
 }
 
 void end_hanging_job(const Job& job) {
   // All are marked before the first goes, so that none is taken for killed.
   change_headers(job, [now = common::now()](const record::LiveHeader& header) {
-    header->stop = {now, SIGKILL, header->identity.launcher_pid};
+    shared(header.control().end_job_time).store(now);
   });
+  change_headers(
+      job, [](const record::LiveHeader& header) { shared(header.control().ends_job).store(1); });
   change_headers(job,
-                 [](const record::LiveHeader& header) { shared(header->watch.ends_job).store(1); });
-  change_headers(job, [](const record::LiveHeader& header) { common::ring(header->watch.bell); });
+                 [](const record::LiveHeader& header) { common::ring(header.control().bell); });
   common::wait_until(2 * kSecond,
                      [&] { return std::none_of(job.ranks.begin(), job.ranks.end(), is_alive); });
   for (const Record& rank : job.ranks) {

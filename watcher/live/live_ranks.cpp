@@ -36,7 +36,9 @@ std::vector<LiveRanks::Rank*> LiveRanks::update() {
     // A launcher wakes a stopped rank to end it, and the mark is to outlast that.
     int64_t& stopped = rank.header->watch.stopped_time;
     if (status->stopped && stopped == 0) stopped = common::now();
-    if (!status->stopped && !status->dying && rank.header->stop.time == 0) stopped = 0;
+    const bool is_told_to_end =
+        rank.header->stop.time != 0 || rank.header.control().end_job_time != 0;
+    if (!status->stopped && !status->dying && !is_told_to_end) stopped = 0;
     const uint64_t operations = rank.header->operation_count;
     if (std::exchange(rank.operations_seen, operations) != operations)
       rank.quiet_since = common::now();

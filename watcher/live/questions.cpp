@@ -31,7 +31,7 @@ std::string report_on(const std::string& path, record::format::Ref error,
 void answer_questions(const std::string& folder, LiveRanks& ranks,
                       analysis::Symbolizer& symbolizer) {
   for (auto& [number, rank] : ranks.by_number()) {
-    const record::format::Ref error = rank.header->asked_about;
+    const record::format::Ref error = rank.header.control().asked_about;
     if (error == 0 || error == std::exchange(rank.question_answered, error)) continue;
     const int64_t patience = common::duration_of(common::setting::kReportSeconds);
     symbolizer.set_deadline(common::now() + patience / 2);

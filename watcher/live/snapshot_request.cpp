@@ -22,14 +22,14 @@ bool request_snapshots(std::span<const analysis::Record* const> ranks, bool may_
       asked.pop_back();
       continue;
     }
-    shared(header->watch.may_signal).store(may_signal ? 1 : 0);
-    shared(header->watch.snapshots_wanted).fetch_add(1);
-    common::ring(header->watch.bell);
+    shared(header.control().may_signal).store(may_signal ? 1 : 0);
+    shared(header.control().snapshots_wanted).fetch_add(1);
+    common::ring(header.control().bell);
   }
   common::wait_until((may_signal ? 1000 : 250) * common::kMillisecond, [&] {
     return std::all_of(asked.begin(), asked.end(), [](const record::LiveHeader& header) {
-      return shared(header->watch.snapshots_taken).load() ==
-             shared(header->watch.snapshots_wanted).load();
+      return shared(header.control().snapshots_taken).load() ==
+             shared(header.control().snapshots_wanted).load();
     });
   });
   // Workers answer by themselves, and nothing says how many there are.

@@ -1,10 +1,13 @@
-// Decodes the entries of a record's arena, each once. Throws ReadError at a bad one.
+// Decodes the entries of a record's arena, each once. Throws ReadError at a bad one. A reference to
+// a kind of entry that only a later release knows counts as none.
 #pragma once
 
 #include <algorithm>
 #include <cstring>
 #include <unordered_map>
+#include <unordered_set>
 
+#include "analysis/load/records/later_parts.h"
 #include "analysis/load/records/reader.h"
 #include "analysis/load/records/stack_pool.h"
 
@@ -15,6 +18,7 @@ inline constexpr int kMaxCauseDepth = 32;
 // Entries may be shared, so a small file could otherwise expand without bound.
 inline constexpr size_t kMaxDecodedBytes = 256U << 20;
 
+using record::item_from;
 using record::require;
 using record::take;
 using record::text_in;
@@ -24,19 +28,27 @@ class Arena {
   using EntryKind = format::EntryKind;
   using Ref = format::Ref;
 
-  Arena(std::string_view bytes, StackPool& pool) : bytes_(bytes), pool_(pool) {}
+  Arena(std::string_view bytes, StackPool& pool, LaterParts& later)
+      : bytes_(bytes), pool_(pool), later_(later) {}
 
   // For a reference in an entry that a live rank changes in place: its target may be newer than
   // our copy.
   [[nodiscard]] Ref if_copied(Ref ref) const { return ref < bytes_.size() ? ref : 0; }
 
+  [[nodiscard]] bool is_none(Ref ref) {
+    if (ref == 0) return true;
+    if (head_of(ref).kind <= format::kLastEntryKind) return false;
+    if (later_entries_.insert(ref).second) later_.add();
+    return true;
+  }
+
   std::string text(Ref ref) {
-    return ref == 0 ? std::string() : std::string(entry(ref, EntryKind::text));
+    return is_none(ref) ? std::string() : std::string(entry(ref, EntryKind::text));
   }
 
   Members members(Ref ref) {
     Members members;
-    if (ref == 0) return members;
+    if (is_none(ref)) return members;
     int64_t total = 0;
     for (auto bytes = entry(ref, EntryKind::members); !bytes.empty();) {
       const auto run = take<format::RankRun>(bytes);
@@ -53,51 +65,36 @@ class Arena {
 
   const std::shared_ptr<const Stack>& stack(Ref ref) {
     std::shared_ptr<const Stack>& known = stacks_[ref];
-    if (ref == 0 || known) return known;
+    if (known || is_none(ref)) return known;
     std::shared_ptr<const Stack>& pooled = pool_.stack_with(content_of_stack(ref));
     if (!pooled) pooled = std::make_shared<const Stack>(decode_stack(ref));
     return known = pooled;
   }
 
   std::shared_ptr<const Error> error(Ref ref, int depth = 0) {
-    return cached(errors_, ref, [&] {
-      auto bytes = entry(ref, EntryKind::error);
-      const auto raw = take<format::Error>(bytes);
-      require(
-          is_known(raw.kind) && is_known(raw.purpose) && raw.time >= 0 && depth < kMaxCauseDepth,
-          "error");
-      return Error{raw.kind,
-                   raw.flags,
-                   raw.code,
-                   raw.detail,
-                   raw.sender,
-                   raw.address,
-                   raw.time,
-                   raw.position,
-                   text(if_copied(raw.type)),
-                   text(if_copied(raw.message)),
-                   text(raw.thrown_type),
-                   stack(if_copied(raw.stack)),
-                   stack(raw.thrown_at),
-                   machine_state(raw.machine_state),
-                   error(raw.cause, depth + 1),
-                   raw.purpose,
-                   raw.call_flags};
+    return cached(errors_, ref, [&]() -> std::shared_ptr<const Error> {
+      const auto raw = item_from<format::Error>(entry(ref, EntryKind::error));
+      require(raw.time >= 0 && depth < kMaxCauseDepth, "error");
+      if (!later_.knows(raw.kind)) return nullptr;
+      return std::make_shared<const Error>(
+          Error{raw.kind, raw.flags, raw.code, raw.detail, raw.sender, raw.address, raw.time,
+                raw.position, text(if_copied(raw.type)), text(if_copied(raw.message)),
+                text(raw.thrown_type), stack(if_copied(raw.stack)), stack(raw.thrown_at),
+                machine_state(raw.machine_state), error(raw.cause, depth + 1),
+                later_.known_or(raw.purpose, Purpose::probe), raw.call_flags});
     });
   }
 
   std::string_view entry(Ref ref, EntryKind kind) {
-    require(ref < bytes_.size(), "reference");
-    std::string_view rest = bytes_.substr(ref);
-    const auto head = take<format::Entry>(rest);
-    require(head.kind == kind && head.size <= rest.size(), "reference");
+    const format::Entry head = head_of(ref);
+    require(head.kind == kind, "reference");
     decoded_bytes_ += head.size;
     require(decoded_bytes_ <= kMaxDecodedBytes, "size: it expands to more than 256 MiB");
-    return rest.substr(0, head.size);
+    return bytes_.substr(ref + sizeof head, head.size);
   }
 
   std::shared_ptr<const MachineState> machine_state(Ref ref) {
-    if (ref == 0) return nullptr;
+    if (is_none(ref)) return nullptr;
     auto bytes = entry(ref, EntryKind::machine_state);
     const auto raw = take<format::MachineState>(bytes);
     require(raw.register_count <= raw.registers.size(), "registers");
@@ -119,11 +116,19 @@ class Arena {
   template <typename Item>
   using Cache = std::unordered_map<Ref, std::shared_ptr<const Item>>;
 
+  [[nodiscard]] format::Entry head_of(Ref ref) const {
+    require(ref < bytes_.size(), "reference");
+    std::string_view rest = bytes_.substr(ref);
+    const auto head = take<format::Entry>(rest);
+    require(head.size <= rest.size(), "reference");
+    return head;
+  }
+
   template <typename Item, typename Decode>
-  static std::shared_ptr<const Item> cached(Cache<Item>& cache, Ref ref, Decode decode) {
-    if (ref == 0) return nullptr;
+  std::shared_ptr<const Item> cached(Cache<Item>& cache, Ref ref, Decode decode) {
+    if (is_none(ref)) return nullptr;
     if (const auto found = cache.find(ref); found != cache.end()) return found->second;
-    auto item = std::make_shared<const Item>(decode());
+    std::shared_ptr<const Item> item = decode();
     return cache[ref] = std::move(item);
   }
 
@@ -168,14 +173,15 @@ class Arena {
   uint32_t number_of(Ref ref, EntryKind kind) {
     if (ref == 0) return 0;
     if (const auto found = numbers_.find(ref); found != numbers_.end()) return found->second;
-    auto bytes = entry(ref, kind);
+    if (is_none(ref)) return 0;
+    const auto bytes = entry(ref, kind);
     if (kind == EntryKind::text) return numbers_[ref] = pool_.number_of(bytes);
     if (kind == EntryKind::source) {
-      auto raw = take<format::Source>(bytes);
+      auto raw = item_from<format::Source>(bytes);
       raw.path = number_of(raw.path, EntryKind::text);
       return numbers_[ref] = pool_.number_of(record::bytes_of(raw));
     }
-    auto raw = take<format::Module>(bytes);
+    auto raw = item_from<format::Module>(bytes);
     raw.bias = 0;  // A stack's addresses are those in the file.
     raw.path = number_of(raw.path, EntryKind::text);
     raw.build_id = number_of(raw.build_id, EntryKind::text);
@@ -184,21 +190,22 @@ class Arena {
 
   std::shared_ptr<const Module> module(Ref ref) {
     return cached(modules_, ref, [&] {
-      auto bytes = entry(ref, EntryKind::module);
-      const auto raw = take<format::Module>(bytes);
-      return Module{text(raw.path), text(raw.build_id), raw.bias, raw.start, raw.end, raw.stamp};
+      const auto raw = item_from<format::Module>(entry(ref, EntryKind::module));
+      return std::make_shared<const Module>(
+          Module{text(raw.path), text(raw.build_id), raw.bias, raw.start, raw.end, raw.stamp});
     });
   }
 
   Source source(Ref ref) {
-    if (ref == 0) return {};
-    auto bytes = entry(ref, EntryKind::source);
-    const auto raw = take<format::Source>(bytes);
+    if (is_none(ref)) return {};
+    const auto raw = item_from<format::Source>(entry(ref, EntryKind::source));
     return {text(raw.path), raw.stamp, raw.changed_since_start != 0};
   }
 
   std::string_view bytes_;
   StackPool& pool_;
+  LaterParts& later_;
+  std::unordered_set<Ref> later_entries_;
   size_t decoded_bytes_ = 0;
   std::unordered_map<Ref, uint32_t> numbers_;
   Cache<Module> modules_;

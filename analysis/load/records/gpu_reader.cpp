@@ -20,13 +20,13 @@ void sort_by(std::vector<Item>& items, Key Item::*key) {
 }
 
 // A live rank goes on writing its ring, so a later launch may refer to entries that we lack.
-std::vector<Launch> read_launches(const format::Gpu& raw, Arena& arena) {
+std::vector<Launch> read_launches(const format::Gpu& raw, Arena& arena, LaterParts& later) {
   std::vector<Launch> launches;
-  if (raw.launches == 0) return launches;
+  if (arena.is_none(raw.launches)) return launches;
   for (auto bytes = arena.entry(raw.launches, format::EntryKind::launches); !bytes.empty();) {
     const auto launch = take<format::Launch>(bytes);
     if (launch.number == 0 || launch.number > raw.launch_count) continue;
-    require(is_known(launch.kind), "launch");
+    if (!later.knows(launch.kind)) continue;
     launches.push_back({launch.number, launch.kind, launch.is_finished != 0,
                         arena.stack(arena.if_copied(launch.site)),
                         arena.stack(arena.if_copied(launch.kernel)),
@@ -38,10 +38,10 @@ std::vector<Launch> read_launches(const format::Gpu& raw, Arena& arena) {
 
 }  // namespace
 
-Gpu read_gpu(const format::Gpu& raw, Arena& arena) {
+Gpu read_gpu(const format::Gpu& raw, Arena& arena, LaterParts& later) {
   Gpu gpu{.launch_count = raw.launch_count,
           .poll_time = raw.poll_time,
-          .launches = read_launches(raw, arena),
+          .launches = read_launches(raw, arena, later),
           .first_failure = arena.error(raw.first_failure),
           .last_failure = arena.error(raw.last_failure),
           .fault = arena.error(raw.fault)};

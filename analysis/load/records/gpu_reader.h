@@ -5,6 +5,6 @@
 
 namespace ranktrace::analysis {
 
-Gpu read_gpu(const format::Gpu& raw, Arena& arena);
+Gpu read_gpu(const format::Gpu& raw, Arena& arena, LaterParts& later);
 
 }  // namespace ranktrace::analysis

@@ -3,64 +3,59 @@
 #include <sys/stat.h>
 
 #include <algorithm>
+#include <csignal>
 #include <cstring>
 
 #include "analysis/load/records/arena.h"
 #include "analysis/load/records/gpu_reader.h"
+#include "analysis/load/records/operation_reader.h"
 #include "common/files.h"
 #include "record/image.h"
 
 namespace ranktrace::analysis {
 namespace {
 
-void check_header(const format::Header& header) {
+using format::SectionKind;
+
+void check_header(const record::Image& image) {
+  const format::Header& header = image.header();
   const format::Identity& identity = header.identity;
   require(identity.rank >= 0 && identity.rank < identity.world_size &&
-              identity.world_size <= format::kMaxRanks && identity.role <= Role::worker &&
-              is_known(identity.launcher),
+              identity.world_size <= format::kMaxRanks,
           "identity");
-  require(is_known(header.end.how) && header.error_count <= header.errors.size(), "header");
+  require(header.error_count <= header.errors.size(), "header");
   require(std::min({header.copy_time, header.stop.time, header.end.time, header.end.shutdown_time,
                     header.observed.death_time, header.observed.launcher_kill_time,
-                    header.observed.launcher_death_time, header.watch.stopped_time}) >= 0,
+                    header.observed.launcher_death_time, header.watch.stopped_time,
+                    image.control().end_job_time}) >= 0,
           "time");
 }
 
-bool is_sound(const format::Operation& raw) {
-  const auto sound = [](const format::Buffer& buffer) {
-    return is_known(buffer.element) && is_known(buffer.storage);
-  };
-  return is_known(raw.tag.kind) && is_known(raw.tag.reduction) && is_known(raw.state) &&
-         is_known(raw.start_on_gpu) && is_known(raw.runtime) && sound(raw.tag.send) &&
-         sound(raw.tag.receive) && raw.parent_distance < raw.number && raw.start_time >= 0 &&
-         raw.end_time >= 0;
+// To the rules, a job that the watcher has ended is one that its launcher has stopped.
+format::StopRequest last_stop_of(const record::Image& image) {
+  const format::Header& header = image.header();
+  const int64_t ended = image.control().end_job_time;
+  return ended > header.stop.time
+             ? format::StopRequest{ended, SIGKILL, header.identity.launcher_pid}
+             : header.stop;
 }
 
-std::vector<Operation> read_operations(const record::Image& image, Arena& arena) {
-  const uint64_t count = image.header().operation_count;
-  std::vector<Operation> operations;
-  operations.reserve(count - image.history_start());
-  for (uint64_t before = image.history_start(); before < count; ++before) {
-    format::Operation raw{};
-    image.slot(before).copy(reinterpret_cast<char*>(&raw), sizeof raw);
-    require(raw.number <= before + 1, "operation number");
-    if (raw.number != before + 1) continue;  // Claimed, but the rank had not yet filled it.
-    require(is_sound(raw), "operation");
-    const uint64_t parent = raw.parent_distance == 0 ? 0 : raw.number - raw.parent_distance;
-    operations.push_back({raw.number, parent, raw.group, raw.sequence, raw.start_time, raw.end_time,
-                          raw.tag, raw.thread, raw.state, raw.runtime, arena.text(raw.name),
-                          arena.stack(raw.site), arena.error(raw.handling), raw.stream,
-                          raw.start_on_gpu, true, raw.gpu_start_time, raw.graph});
-  }
-  return operations;
+// A process with a role that we do not know must not stand for a rank.
+format::Identity read_identity(format::Identity identity, LaterParts& later) {
+  identity.role = later.known_or(identity.role, Role::worker);
+  identity.launcher = later.known_or(identity.launcher, record::Launcher::unknown);
+  return identity;
 }
 
-std::vector<Group> read_groups(std::string_view bytes, Arena& arena) {
+std::vector<Group> read_groups(const record::Table& table, Arena& arena, LaterParts& later) {
   std::vector<Group> groups;
-  while (!bytes.empty()) {
-    const auto raw = take<format::Group>(bytes);
+  for (size_t index = 0; index < table.size(); ++index) {
+    auto raw = item_from<format::Group>(table[index]);
     if (raw.id == 0) continue;
-    require(is_known(raw.runtime), "group");
+    if (!later.knows(raw.runtime)) {
+      raw.runtime = kNeutralRuntime;
+      raw.flags |= format::kUnaligned | format::kLooseMessages;
+    }
     groups.push_back({raw.id, raw.collectives, raw.setups, raw.digest, arena.text(raw.name),
                       arena.members(raw.members), arena.members(raw.remote_members), raw.size,
                       raw.runtime, raw.flags, raw.own_rank});
@@ -68,10 +63,10 @@ std::vector<Group> read_groups(std::string_view bytes, Arena& arena) {
   return groups;
 }
 
-std::vector<ThrowSite> read_throws(std::string_view bytes, Arena& arena) {
+std::vector<ThrowSite> read_throws(const record::Table& table, Arena& arena) {
   std::vector<ThrowSite> sites;
-  while (!bytes.empty()) {
-    const auto raw = take<format::ThrowSite>(bytes);
+  for (size_t index = 0; index < table.size(); ++index) {
+    const auto raw = item_from<format::ThrowSite>(table[index]);
     if (raw.count == 0) continue;
     sites.push_back({arena.text(raw.type), arena.stack(raw.stack), raw.count, raw.reached_python,
                      raw.first_position, raw.last_position});
@@ -100,16 +95,22 @@ void read_watch(const format::Watch& watch, Arena& arena, Record& record) {
 
 Record decode(const record::Image& image, StackPool& pool) {
   const format::Header& header = image.header();
-  Arena arena(image.section(header.layout.arena), pool);
+  const format::Control& control = image.control();
+  LaterParts later;
+  for (const format::Section& section : record::sections_of(image.directory())) {
+    if (!record::is_known(section.kind)) later.add();
+  }
+  Arena arena(image.table(SectionKind::arena).bytes, pool, later);
 
   Record record;
   record.is_shortened = image.is_shortened();
   record.features = header.features;
-  record.seal = header.seal;
+  record.seal = image.directory().seal;
   record.copy_time = header.copy_time;
-  record.identity = header.identity;
-  record.stop = header.stop;
+  record.identity = read_identity(header.identity, later);
+  record.stop = last_stop_of(image);
   record.end = header.end;
+  record.end.how = later.known_or(header.end.how, Ending::none);
   record.observed = header.observed;
   record.dropped = header.dropped;
   record.meeting = header.meeting;
@@ -118,27 +119,28 @@ Record decode(const record::Image& image, StackPool& pool) {
   record.finalize_count = header.finalize_count;
   record.reports_wanted = header.reports_wanted;
   record.reports_printed = header.reports_printed;
-  record.samples_wanted = header.watch.samples_wanted;
+  record.samples_wanted = control.samples_wanted;
   record.stopped_time = header.watch.stopped_time;
   record.stall_time = header.watch.stall_time;
-  record.stored_operations = header.layout.operations.size / image.slot_size();
+  record.stored_operations = image.table(SectionKind::operations).size();
   record.host = text_in(header.identity.host);
   record.save_folder = arena.text(header.facts[format::kSaveFolder]);
   record.error_file = arena.text(header.facts[format::kErrorFile]);
   record.torch_folder = arena.text(header.facts[format::kTorchFolder]);
   record.start_folder = arena.text(header.facts[format::kStartFolder]);
-  record.operations = read_operations(image, arena);
-  record.groups = read_groups(image.section(header.layout.groups), arena);
-  record.throws = read_throws(image.section(header.layout.throws), arena);
+  record.groups = read_groups(image.table(SectionKind::groups), arena, later);
+  record.operations = read_operations(image, arena, record.groups, later);
+  record.throws = read_throws(image.table(SectionKind::throws), arena);
   for (uint32_t index = 0; index < header.error_count; ++index) {
     if (auto error = arena.error(header.errors[index])) record.errors.push_back(std::move(error));
   }
   record.exit_request = arena.error(header.exit_request);
-  record.asked_about = arena.error(header.asked_about);
-  record.asked_about_entry = header.asked_about;
-  record.gpu = read_gpu(header.gpu, arena);
+  record.asked_about = arena.error(control.asked_about);
+  record.asked_about_entry = control.asked_about;
+  record.gpu = read_gpu(header.gpu, arena, later);
   record.gpu.calls_under_way = header.watch.cuda_calls;
   read_watch(header.watch, arena, record);
+  record.unknown_parts = later.count();
   return record;
 }
 
@@ -152,7 +154,7 @@ void check_result(record::LoadResult result, const record::Image& image) {
     case record::LoadResult::foreign: throw record::ReadError("this is not a ranktrace record");
     case record::LoadResult::newer:
       throw record::ReadError("the record has format version " +
-                              std::to_string(image.header().version) +
+                              std::to_string(image.directory().version) +
                               ", newer than this ranktrace reads (" +
                               std::to_string(format::kVersion) + "); upgrade ranktrace");
     case record::LoadResult::truncated:
@@ -182,7 +184,7 @@ Record Reader::read_with(Load load, const std::string& path) {
   for (int pass = 0; pass < 2; ++pass) {
     const uint32_t loaded = history();
     check_result(load(loaded), image_);
-    check_header(image_.header());
+    check_header(image_);
     world_size_ = image_.header().identity.world_size;
     if (history() == loaded) break;
   }

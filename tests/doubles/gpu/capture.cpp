@@ -74,6 +74,19 @@ CUresult cuStreamIsCapturing(CUstream handle, CUstreamCaptureStatus* status) {
   });
 }
 
+// Graphs have no nodes here, so only the status and the id may be asked for.
+CUresult cuStreamGetCaptureInfo(CUstream handle, CUstreamCaptureStatus* status, cuuint64_t* id,
+                                CUgraph* graph, const CUgraphNode** nodes,
+                                const CUgraphEdgeData** edges, size_t* node_count) {
+  if (const CUresult result = cuStreamIsCapturing(handle, status)) return result;
+  return gpu::call(__func__, [&] {
+    gpu::require(graph == nullptr && nodes == nullptr && edges == nullptr && node_count == nullptr,
+                 CUDA_ERROR_NOT_SUPPORTED, "a graph's nodes are not simulated");
+    CUstream stream = gpu::find_stream(handle);
+    if (id != nullptr && stream->capture) *id = stream->capture->id;
+  });
+}
+
 CUresult cuStreamBeginCapture(CUstream handle, CUstreamCaptureMode mode) {
   return gpu::call(__func__, [&] {
     CUstream stream = gpu::find_stream(handle);

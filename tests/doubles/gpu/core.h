@@ -4,6 +4,7 @@
 
 #include <cuda.h>
 
+#include <atomic>
 #include <cstdint>
 #include <deque>
 #include <functional>
@@ -27,10 +28,13 @@ struct Mark {
   bool reached() const;
 };
 
+inline std::atomic<cuuint64_t> capture_count = 0;
+
 struct Capture {
   CUstream origin;
   CUstreamCaptureMode mode;
   std::thread::id thread = std::this_thread::get_id();
+  cuuint64_t id = ++capture_count;
   std::vector<Task> tasks;
   bool open = true;
   bool invalidated = false;
