@@ -136,14 +136,11 @@ class Follower {
     }
   }
 
-  // Its posted work lacks nobody, so that is what holds it up, if anything does.
-  [[nodiscard]] bool waits_for_work_under_way(const Actor& actor) const {
-    const auto is_under_way = [&](ActorId other) {
-      return graph_.actors[other].state == ActorState::blocked &&
-             graph_.actors[other].needs.empty();
-    };
-    return (actor.needs.empty() && actor.may_wait_for.empty()) ||
-           std::any_of(actor.may_wait_for.begin(), actor.may_wait_for.end(), is_under_way);
+  // Its operation lacks nobody that is known, so what holds it up cannot be seen.
+  [[nodiscard]] bool is_under_way(const Actor& actor) const {
+    const auto lacks_somebody = [&](NeedId need) { return !graph_.needs[need].from.empty(); };
+    return actor.state == ActorState::blocked && actor.may_wait_for.empty() &&
+           std::none_of(actor.needs.begin(), actor.needs.end(), lacks_somebody);
   }
 
   std::optional<Gap::Why> gap_of(const Actor& actor) {
@@ -179,7 +176,7 @@ class Follower {
       const Actor& actor = graph_.actors[node];
       const bool is_idle = actor.state == ActorState::running || actor.state == ActorState::unknown;
       if (actor.is_stopped || (is_idle && has_stood_still(actor))) add_end(node, false);
-      if (actor.is_stopped || is_idle) {
+      if (actor.is_stopped || is_idle || is_under_way(actor)) {
         last_nodes.push_back(node);
       } else if (actor.state == ActorState::polling && (actor.is_stream || !actor.has_timed_out)) {
         polling.push_back(node);
@@ -188,7 +185,8 @@ class Follower {
     mark_all_that_lead_to(std::move(last_nodes));
     std::erase_if(polling, [&](ActorId id) {
       const Actor& actor = graph_.actors[id];
-      return leads_to_end_[id] || !has_stood_still(actor) || waits_for_work_under_way(actor) ||
+      return leads_to_end_[id] || !has_stood_still(actor) ||
+             (actor.needs.empty() && actor.may_wait_for.empty()) ||
              !waiter_of_.contains(graph_.leader_of(id));
     });
     for (const ActorId id : polling) add_end(id, true);
@@ -281,7 +279,7 @@ class Follower {
   std::vector<bool> is_reached_;
   std::vector<size_t> reached_;
   std::vector<std::vector<size_t>> sources_;
-  std::vector<bool> leads_to_end_;        // Or to a gap.
+  std::vector<bool> leads_to_end_;        // Or to a gap, or to work under way.
   std::map<ActorId, ActorId> waiter_of_;  // By the awaited rank's leader, as is the next.
   std::map<ActorId, ChainEnd> ends_;
   size_t unwound_ = 0;
