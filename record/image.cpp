@@ -42,13 +42,32 @@ LoadResult load_saved_without_ring(const Source& source, Contents& contents) {
   return LoadResult::ok;
 }
 
+// A copy takes a slot's bytes in any order, so it may join a new number to old fields. A slot
+// counts only if its number was already there in an earlier copy, which lies behind the last
+// section.
+bool copy_live_ring(const Source& source, const Contents& contents, const Section& ring) {
+  char* const earlier = contents.memory.data() + end_of_sections(contents.directory);
+  if (source.read({earlier, ring.size}, ring.offset) != ring.size ||
+      !contents.copy(source, ring.offset, ring.size))
+    return false;
+  constexpr size_t kNumberSize = sizeof format::Operation::number;
+  char* const later = contents.memory.data() + ring.offset;
+  for (size_t at = 0; at < ring.size; at += ring.item_size) {
+    if (std::memcmp(earlier + at, later + at, kNumberSize) != 0)
+      std::memset(later + at, 0, kNumberSize);
+  }
+  return true;
+}
+
 // The tables come first, then the header, then the arena. The header then says which slots a live
 // rank overwrote meanwhile, and covers every entry that the tables refer to.
 LoadResult load_live(const Source& source, Contents& contents) {
   const auto sections =
       std::span(contents.directory.sections).first(contents.directory.section_count);
   const auto copy = [&](const Section& section) {
-    return contents.copy(source, section.offset, section.size);
+    return section.kind == SectionKind::operations
+               ? copy_live_ring(source, contents, section)
+               : contents.copy(source, section.offset, section.size);
   };
   Section* arena = nullptr;
   for (Section& section : sections) {
@@ -137,9 +156,10 @@ LoadResult Image::load_from(const Source& source, uint32_t history) {
   LoadResult result = load_directory(source, contents_.directory);
   if (result != LoadResult::ok) return result;
   const bool is_format_1 = directory().version == format_1::kVersion;
+  const size_t spare = is_live() ? find_section(directory(), SectionKind::operations).size : 0;
   if (is_format_1) {
     result = format_1::load(source, contents_);
-  } else if (!contents_.memory.reserve(end_of_sections(directory()))) {
+  } else if (!contents_.memory.reserve(end_of_sections(directory()) + spare)) {
     result = LoadResult::unreadable;
   } else {
     result = is_live() ? load_live(source, contents_) : load_saved_without_ring(source, contents_);
