@@ -1,8 +1,9 @@
 #include "collectives/torch/native_module.h"
 
 #include "collectives/torch/adapter_loader.h"
+#include "collectives/torch/fallback_values.h"
 #include "collectives/torch/process_groups.h"
-#include "collectives/torch/schemas.h"
+#include "collectives/torch/waits.h"
 #include "common/hash.h"
 
 namespace ranktrace::collectives::torch {
@@ -14,6 +15,7 @@ using record::OperationKind;
 namespace format = record::format;
 
 common::Path torch_folder;
+constinit std::array<TagBuilder, kSchemas.size()> fallback_builders;
 
 struct Setup {
   const char* name;
@@ -75,38 +77,48 @@ Object* begin_setup(Object* /*self*/, Object* arguments) {
   return number(0);
 }
 
-Object* schemas(Object* /*self*/, Object* arguments) {
+Object* operator_name(Object* /*self*/, Object* arguments) {
   unsigned index = 0;
   if (api()->parse(arguments, "I", &index) == 0) return nullptr;
+  return index < kSchemas.size() ? api()->build("s", kSchemas[index].operator_name) : none();
+}
+
+Object* name_arguments(Object* /*self*/, Object* arguments) {
+  unsigned index = 0;
+  Object* names = nullptr;
+  if (api()->parse(arguments, "IO", &index, &names) == 0) return nullptr;
   if (index >= kSchemas.size()) return none();
-  const Schema& schema = kSchemas[index];
-  return api()->build("(ssi)", schema.operator_name, record::name_of(schema.kind).data(),
-                      schema.uneven ? 1 : 0);
+  fallback_builders[index] = TagBuilder(kSchemas[index]);
+  for (int position = 0; position < api()->tuple_size(names); ++position) {
+    fallback_builders[index].name_argument(position,
+                                           api()->as_text(api()->tuple_item(names, position)));
+  }
+  return api()->build("s", record::name_of(kSchemas[index].kind).data());
 }
 
 Object* begin(Object* /*self*/, Object* arguments) {
   unsigned index = 0;
   uint64_t group = 0;
-  Tag tag;
-  const auto word = [](auto& field) { return reinterpret_cast<unsigned char*>(&field); };
-  if (api()->parse(arguments, "IK(LIbb)(LIbb)iib(IIII)Ibb", &index, &group, &tag.send.count,
-                   &tag.send.element_size, word(tag.send.element), word(tag.send.storage),
-                   &tag.receive.count, &tag.receive.element_size, word(tag.receive.element),
-                   word(tag.receive.storage), &tag.peer, &tag.message_tag, &tag.dimensions,
-                   tag.shape.data(), &tag.shape[1], &tag.shape[2], &tag.shape[3], &tag.shape_digest,
-                   word(tag.reduction), &tag.flags) == 0) {
-    return nullptr;
-  }
+  Object* values = nullptr;
+  if (api()->parse(arguments, "IKO", &index, &group, &values) == 0) return nullptr;
   if (index >= kSchemas.size()) return number(0);
-  tag.kind = kSchemas[index].kind;
+  const Tag tag = fallback_builders[index].tag(FallbackValues(values));
+  if (api()->has_error() != nullptr) return nullptr;
   return number(host().begin(kSchemas[index].name, address(group), tag));
 }
 
 Object* advance(Object* /*self*/, Object* arguments) {
   uint64_t operation = 0;
-  unsigned char state = 0;
-  if (api()->parse(arguments, "Kb", &operation, &state) == 0) return nullptr;
-  host().advance(operation, static_cast<record::State>(state));
+  const char* name = nullptr;
+  if (api()->parse(arguments, "Ks", &operation, &name) == 0) return nullptr;
+  const auto* known = std::ranges::find(record::kStateNames, std::string_view(name));
+  if (known == record::kStateNames.end()) return none();
+  const auto state = static_cast<record::State>(known - record::kStateNames.begin());
+  if (state == record::State::awaited) {
+    note_wait_for(operation);
+  } else {
+    host().advance(operation, state);
+  }
   return none();
 }
 
@@ -136,10 +148,11 @@ Object* remove(Object* /*self*/, Object* arguments) {
   return none();
 }
 
-constexpr std::array<plugin::python::Method, 10> kMethods{{{"start_world", start_world},
+constexpr std::array<plugin::python::Method, 11> kMethods{{{"start_world", start_world},
                                                            {"has_adapter", has_adapter},
                                                            {"begin_setup", begin_setup},
-                                                           {"schema", schemas},
+                                                           {"operator_name", operator_name},
+                                                           {"name_arguments", name_arguments},
                                                            {"begin", begin},
                                                            {"advance", advance},
                                                            {"enclose_in", enclose},

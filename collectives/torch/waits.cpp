@@ -24,17 +24,21 @@ KnownWork& slot_of(const void* work) {
 
 // Not inlined, so that the hooks can leave the stack by a tail call.
 [[gnu::noinline]] void note_wait(const void* work) {
-  const plugin::Session* session = plugin::current_session();
   KnownWork& slot = slot_of(work);
   const uint64_t number = shared(slot.operation).load();
-  if (session == nullptr || shared(slot.work).load() != work) return;
-  if (auto* operation = session->writer.find_operation(number)) {
-    shared(operation->tag.flags).fetch_or(record::format::kWaitedFor);
-    Future(number).advance(record::State::awaited);
-  }
+  if (shared(slot.work).load() == work) note_wait_for(number);
 }
 
 }  // namespace
+
+void note_wait_for(uint64_t operation) {
+  const plugin::Session* session = plugin::current_session();
+  if (session == nullptr || operation == 0) return;
+  if (auto* slot = session->writer.find_operation(operation)) {
+    shared(slot->tag.flags).fetch_or(record::format::kWaitedFor);
+    Future(operation).advance(record::State::awaited);
+  }
+}
 
 void note_work(const void* work, uint64_t operation) {
   KnownWork& slot = slot_of(work);

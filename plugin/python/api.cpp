@@ -52,6 +52,7 @@ const Api* find_api() {
       find(api.call_method, "PyObject_CallMethod") && find(api.parse, "PyArg_ParseTuple") &&
       find(api.build, "Py_BuildValue") && find(api.tuple_size, "PyTuple_Size") &&
       find(api.tuple_item, "PyTuple_GetItem") && find(api.as_long, "PyLong_AsLong") &&
+      find(api.as_text, "PyUnicode_AsUTF8") && find(api.has_error, "PyErr_Occurred") &&
       find(api.type_slot, "PyType_GetSlot") && find(api.release, "Py_DecRef") &&
       find(api.fetch_error, "PyErr_Fetch") && find(api.restore_error, "PyErr_Restore");
   if (!complete) return nullptr;

@@ -49,6 +49,8 @@ struct Api {
   ssize_t (*tuple_size)(Object*);
   Object* (*tuple_item)(Object*, ssize_t);
   long (*as_long)(Object*);
+  const char* (*as_text)(Object*);
+  Object* (*has_error)();
   void* (*type_slot)(Object* type, int slot);
   void (*release)(Object*);
   void (*fetch_error)(Object**, Object**, Object**);

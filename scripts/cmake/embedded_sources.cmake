@@ -10,6 +10,7 @@ ranktrace_embed(${PROJECT_BINARY_DIR}/generated/adapter_sources.h kAdapterSource
   collectives/torch/adapter/tensors.h
   collectives/torch/host.h
   collectives/torch/schemas.h
+  collectives/torch/tags.h
   common/hash.h
   record/format.h
   record/vocabulary.h)

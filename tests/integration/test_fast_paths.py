@@ -6,6 +6,7 @@ import subprocess
 import pytest
 
 from harness import mpirun
+from record_harness import operation_slots
 
 
 def test_stacks_that_differ_at_any_one_depth_are_told_apart(sandbox):
@@ -41,9 +42,8 @@ def test_stacks_that_differ_at_any_one_depth_are_told_apart(sandbox):
 def recorded_sites(result):
     """Each operation's stack entry, by docs/record-format.md: a report shows one frame of it."""
     record = next(result.records.glob("**/rank-0.rec")).read_bytes()
-    header, size, site = 4096, 128, 108
-    starts = range(header + site, header + size * len(result.operations[0]), size)
-    return [int.from_bytes(record[start : start + 4], "little") for start in starts]
+    slots = operation_slots(record)[: len(result.operations[0])]
+    return [int.from_bytes(record[slot + 108 : slot + 112], "little") for slot in slots]
 
 
 def test_types_keep_their_sizes_when_handles_are_reused(sandbox, mpi):

@@ -104,8 +104,33 @@ def test_fallback_without_a_compiled_adapter(sandbox, venv):
     assert all(rank["torch_fallback"] for rank in result.report["ranks"])
     assert not (sandbox.folder / "cache").exists()
     for op in result.operations[0]:
-        has_future = op["kind"] not in ("send", "reduce_scatter")
-        assert op["state"] == ("completed" if has_future else "untracked"), op
+        assert op["state"] == ("untracked" if op["kind"] == "reduce_scatter" else "completed"), op
+
+
+def test_the_fallback_makes_the_same_tags_as_the_adapter(sandbox, venv):
+    def tags(adapter):
+        result = sandbox.run(torchrun(venv, 2, SOURCE), env={"RANKTRACE_TORCH_ADAPTER": adapter})
+        result.assert_healthy()
+        assert [rank["torch_fallback"] for rank in result.report["ranks"]] == [adapter == "0"] * 2
+        fields = ["name", "sequence", "send", "receive", "peer", "shape"]
+        fields += [] if venv.name == "torch-2.4" else ["reduction"]
+        return [[[op[field] for field in fields] for op in rank] for rank in result.operations]
+
+    assert tags("0") == tags("1")
+
+
+def test_a_rank_with_the_adapter_agrees_with_one_without(sandbox, venv):
+    source = sandbox.write(
+        "job.py",
+        f"""
+        import os
+        os.execve("{venv}/bin/python", ["{venv}/bin/python", "{SOURCE}"],
+                  {{**os.environ, "RANKTRACE_TORCH_ADAPTER": os.environ["RANK"]}})
+        """,
+    )
+    result = sandbox.run(torchrun(venv, 2, source))
+    result.assert_healthy()
+    assert [rank["torch_fallback"] for rank in result.report["ranks"]] == [True, False]
 
 
 @pytest.mark.parametrize("adapter", ["on", "off"])

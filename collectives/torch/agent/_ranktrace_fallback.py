@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import itertools
 import sys
+import threading
+import weakref
 from typing import TYPE_CHECKING, Any
 
 import _ranktrace_native_torch as plugin
@@ -14,20 +17,14 @@ if TYPE_CHECKING:
 
 torch: Any = sys.modules["torch"]
 
-# As in record/vocabulary.h and record/format.h.
-_POSTED, _COMPLETED, _FAILED, _UNTRACKED = 1, 3, 4, 5
-_UNUSED, _PRESENT, _EMPTY, _IN_PLACE, _SPARSE, _MISSING = 0, 1, 2, 3, 5, 6
-_BOOLEAN, _SIGNED, _UNSIGNED, _FLOATING, _BRAIN_FLOATING, _COMPLEX = range(2, 8)
-_REDUCTIONS = (1, 5, 2, 3, 4, 9, 10, 11)  # By torch's numbers.
-_CUSTOM_REDUCTION = 14
-_NO_PEER, _ANY_PEER = -1, -2
-_UNEVEN = 2
-_NO_BUFFER = (-1, 0, 0, _UNUSED)
-
 # Asking these for a future throws.
 _WITHOUT_FUTURE = ("send", "receive", "reduce_scatter")
+_UNKNOWN_REDUCTION = -1
 
 _libraries: list[object] = []
+# `posted` is a list while a thread is in a method that returns a message's Work to Python.
+_thread = threading.local()
+_messages: weakref.WeakKeyDictionary[Any, int] = weakref.WeakKeyDictionary()
 
 
 def install() -> None:
@@ -36,30 +33,38 @@ def install() -> None:
     library = torch.library.Library("c10d", "IMPL")
     _libraries.append(library)
     for index in itertools.count():
-        if (schema := plugin.schema(index)) is None:
-            return
-        if hasattr(torch.ops.c10d, schema[0]):
-            library.impl(schema[0], _Kernel(index, *schema), "BackendSelect", with_keyset=True)
+        if (name := plugin.operator_name(index)) is None:
+            break
+        if hasattr(torch.ops.c10d, name):
+            library.impl(name, _Kernel(index, name), "BackendSelect", with_keyset=True)
+    group, work = torch.distributed.ProcessGroup, torch.distributed.Work
+    work.wait = _ending_message(work.wait)
+    for name in ("send", "recv", "recv_anysource"):
+        setattr(group, name, _keeping_message(getattr(group, name)))
 
 
 class _Kernel:
-    def __init__(self, index: int, name: str, kind: str, uneven: int) -> None:
-        self.index, self.kind, self.flags = index, kind, _UNEVEN if uneven else 0
+    def __init__(self, index: int, name: str) -> None:
+        self.index = index
         self.operator = getattr(torch.ops.c10d, name).default
-        self.names = [argument.name for argument in self.operator._schema.arguments]
+        self.parameters = self.operator._schema.arguments
+        self.kind = plugin.name_arguments(index, tuple(each.name for each in self.parameters))
         self.later_keys = torch._C._dispatch_keyset_full_after(torch._C.DispatchKey.BackendSelect)
 
     def __call__(self, keys: Any, *arguments: Any, **keywords: Any) -> Any:
-        given = dict(zip(self.names, arguments))
+        given = {each.name: each.default_value for each in self.parameters}
+        given.update(zip(list(given), arguments), **keywords)
         operation = 0
         if not keys.has(torch._C.DispatchKey.Meta):
             with contextlib.suppress(Exception):
-                operation = self._begin(given)
+                group = torch.distributed.ProcessGroup.unbox(given["process_group"])
+                values = tuple(_value_of(name, value) for name, value in given.items())
+                operation = plugin.begin(self.index, group._id(), values)
         outer = plugin.enclose_in(operation)
         try:
             result = self.operator.redispatch(keys & self.later_keys, *arguments, **keywords)
         except BaseException:
-            plugin.advance(operation, _FAILED)
+            plugin.advance(operation, "failed")
             raise
         finally:
             plugin.enclose_in(outer)
@@ -68,49 +73,63 @@ class _Kernel:
                 self._follow(operation, result, given)
         return result
 
-    def _begin(self, given: dict[str, Any]) -> int:
-        def side(prefix: str) -> list[Any]:
-            names = (name for name in given if name.startswith(prefix) and "sizes" not in name)
-            return list(_tensors_in(given.get(next(names, ""))))
-
-        sent, received, shaped = side("input"), side("output"), side("tensors")
-        if self.kind == "send":
-            send, receive = _describe(shaped), _NO_BUFFER
-        elif shaped:
-            send = _NO_BUFFER if self.kind == "receive" else (-1, 0, 0, _IN_PLACE)
-            receive = _describe(shaped)
-        else:
-            send, receive = _describe(sent), _describe(received)
-            shaped = received if self.kind in ("scatter", "reduce_scatter") else sent
-        shapes = [tuple(tensor.shape) for tensor in shaped if not tensor.is_nested]
-        shape = shapes[0] if shapes else ()
-        peers = (given[name] for name in ("root_rank", "dst", "src") if name in given)
-        return plugin.begin(
-            self.index,
-            torch.distributed.ProcessGroup.unbox(given["process_group"])._id(),
-            send,
-            receive,
-            next(peers, _ANY_PEER if self.kind == "receive" else _NO_PEER),
-            given.get("tag", 0),
-            len(shape),
-            (*shape, 0, 0, 0, 0)[:4],
-            hash(tuple(shapes)),
-            _reduction_of(given.get("reduce_op")),
-            self.flags,
-        )
-
     def _follow(self, operation: int, result: Any, given: dict[str, Any]) -> None:
         if result is None:
-            plugin.advance(operation, _COMPLETED)
+            plugin.advance(operation, "completed")
             return
         group = torch.distributed.ProcessGroup.unbox(given["process_group"])
-        on_cpu = all(tensor.is_cpu for tensor in _tensors_in(list(given.values())))
-        if self.kind in _WITHOUT_FUTURE or not on_cpu or "gloo" not in _backends_of(group):
-            plugin.advance(operation, _UNTRACKED)
-            return
-        plugin.advance(operation, _POSTED)
-        work = torch.distributed.Work.unbox(result[-1] if isinstance(result, tuple) else result)
-        work.get_future().add_done_callback(lambda future: _finish(operation, future))
+        tensors = (each for each in _items_in(list(given.values())) if torch.is_tensor(each))
+        is_gloo = all(tensor.is_cpu for tensor in tensors) and "gloo" in _backends_of(group)
+        if is_gloo and self.kind not in _WITHOUT_FUTURE:
+            plugin.advance(operation, "posted")
+            work = torch.distributed.Work.unbox(result[-1] if isinstance(result, tuple) else result)
+            work.get_future().add_done_callback(lambda future: _finish(operation, future))
+        elif is_gloo and getattr(_thread, "posted", None) is not None:
+            plugin.advance(operation, "posted")
+            _thread.posted.append(operation)
+        else:
+            plugin.advance(operation, "untracked")
+
+
+def _keeping_message(method: Any) -> Any:
+    @functools.wraps(method)
+    def post(*arguments: Any, **keywords: Any) -> Any:
+        _thread.posted = posted = list[int]()
+        try:
+            work = method(*arguments, **keywords)
+        except BaseException as error:
+            # The job's traceback stays as it would be without this frame.
+            error.__traceback__ = error.__traceback__ and error.__traceback__.tb_next
+            raise
+        finally:
+            _thread.posted = None
+        if posted:
+            _messages[work] = posted[-1]
+        return work
+
+    return post
+
+
+def _ending_message(method: Any) -> Any:
+    """gloo ends a message only inside `wait`."""
+
+    @functools.wraps(method)
+    def wait(work: Any, *arguments: Any, **keywords: Any) -> Any:
+        operation = _messages.pop(work, 0)
+        # A wait with a time limit of its own is a poll.
+        if not arguments and not keywords:
+            plugin.advance(operation, "awaited")
+        has_ended = False
+        try:
+            has_ended = method(work, *arguments, **keywords)
+            return has_ended
+        except BaseException as error:
+            error.__traceback__ = error.__traceback__ and error.__traceback__.tb_next
+            raise
+        finally:
+            plugin.advance(operation, "completed" if has_ended else "failed")
+
+    return wait
 
 
 def _backends_of(group: Any) -> str:
@@ -121,47 +140,45 @@ def _finish(operation: int, future: Any) -> None:
     try:
         future.value()
     except Exception:
-        plugin.advance(operation, _FAILED)
+        plugin.advance(operation, "failed")
     else:
-        plugin.advance(operation, _COMPLETED)
+        plugin.advance(operation, "completed")
 
 
-def _tensors_in(value: object) -> Iterator[Any]:
-    if isinstance(value, torch.Tensor):
-        yield value
-    elif isinstance(value, (list, tuple)):
+def _items_in(value: object) -> Iterator[Any]:
+    if isinstance(value, (list, tuple)):
         for item in value:
-            yield from _tensors_in(item)
+            yield from _items_in(item)
+    else:
+        yield value
 
 
-def _describe(tensors: list[Any]) -> plugin.Buffer:
-    if not tensors:
-        return _NO_BUFFER
-    classes = {_storage_of(tensor) for tensor in tensors}
-    storage = next(kind for kind in (_MISSING, _PRESENT, _SPARSE, _EMPTY) if kind in classes)
-    dtype = tensors[-1].dtype
-    return sum(tensor.numel() for tensor in tensors), dtype.itemsize, _element_of(dtype), storage
+def _value_of(name: str, value: Any) -> plugin.Value:
+    if name == "reduce_op":
+        # Old torch gives Python no way to read it.
+        return int(value.op()) if value._has_method("op") else _UNKNOWN_REDUCTION
+    if isinstance(value, int):
+        return value
+    return tuple(item if isinstance(item, int) else _facts_of(item) for item in _items_in(value))
 
 
-def _storage_of(tensor: Any) -> int:
-    if not torch._C._has_storage(tensor):
-        return _SPARSE
-    if tensor.numel() == 0:
-        return _EMPTY
-    return _PRESENT if tensor.untyped_storage().nbytes() > 0 else _MISSING
+def _facts_of(tensor: Any) -> plugin.TensorFacts:
+    if not torch.is_tensor(tensor):
+        return ()
+    has_storage = torch._C._has_storage(tensor)
+    facts: plugin.TensorFacts = (tensor.is_meta, has_storage)
+    if tensor.is_nested:
+        return facts
+    facts += (tuple(tensor.shape), tensor.numel(), tensor.dtype.itemsize, _type_of(tensor.dtype))
+    if not has_storage:
+        return facts
+    return (*facts, tensor.stride(), tensor.storage_offset(), tensor.untyped_storage().nbytes())
 
 
-def _element_of(dtype: Any) -> int:
-    if dtype in (torch.bool, torch.bfloat16):
-        return _BOOLEAN if dtype == torch.bool else _BRAIN_FLOATING
-    if dtype.is_complex or dtype.is_floating_point:
-        return _COMPLEX if dtype.is_complex else _FLOATING
-    return _SIGNED if dtype.is_signed else _UNSIGNED
-
-
-def _reduction_of(boxed: Any) -> int:
-    # Old torch gives Python no way to read it.
-    if boxed is None or not boxed._has_method("op"):
-        return 0
-    number: int = boxed.op()
-    return _REDUCTIONS[number] if number < len(_REDUCTIONS) else _CUSTOM_REDUCTION
+@functools.cache
+def _type_of(dtype: Any) -> tuple[bool, ...]:
+    is_integer = str(dtype) in (
+        f"torch.{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)
+    )
+    kinds = (dtype == torch.bool, dtype == torch.bfloat16, dtype.is_complex)
+    return (*kinds, dtype.is_floating_point, is_integer, is_integer and dtype.is_signed)

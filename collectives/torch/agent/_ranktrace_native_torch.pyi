@@ -1,7 +1,16 @@
 """What the plugin gives its torch modules. A group is the address of its C++ ProcessGroup."""
 
-# Count, element size, element and storage, numbered as in record/vocabulary.h.
-Buffer = tuple[int, int, int, int]
+from typing import Literal
+
+State = Literal["posted", "awaited", "completed", "failed", "untracked"]
+
+# The fields of TensorFacts in collectives/torch/tags.h, as far as they are known: none for an
+# undefined tensor; is_meta and has_storage; sizes, count, element size and TypeFacts; strides,
+# storage offset and storage bytes.
+TensorFacts = tuple[object, ...]
+
+# A number, or a list of numbers or of tensors.
+Value = int | tuple[int | TensorFacts, ...]
 
 def start_world(rank: int, size: int, rendezvous: bytes, /) -> int:
     """Open the record if need be and start a default group. Zero if tracing is off."""
@@ -10,26 +19,16 @@ def has_adapter() -> int: ...
 def begin_setup(name: str, members: tuple[int, ...], by_all: bool, /) -> int:
     """Record a call that makes or destroys groups, and return its number."""
 
-def schema(index: int, /) -> tuple[str, str, int] | None:
-    """An operator's name, its kind and whether its sizes may differ; None after the last."""
+def operator_name(index: int, /) -> str | None:
+    """None after the last."""
 
-def begin(
-    schema_index: int,
-    group: int,
-    send: Buffer,
-    receive: Buffer,
-    peer: int,
-    message_tag: int,
-    dimensions: int,
-    shape: tuple[int, ...],
-    shape_digest: int,
-    reduction: int,
-    flags: int,
-    /,
-) -> int:
+def name_arguments(index: int, names: tuple[str, ...], /) -> str:
+    """Prepare to record an operator, and return its kind."""
+
+def begin(index: int, group: int, values: tuple[Value, ...], /) -> int:
     """Record an operator's call, and return its number."""
 
-def advance(operation: int, state: int, /) -> None: ...
+def advance(operation: int, state: State, /) -> None: ...
 def enclose_in(operation: int, /) -> int:
     """Make this thread's next operations children of that one; return the one to restore."""
 

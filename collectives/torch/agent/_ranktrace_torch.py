@@ -18,10 +18,6 @@ if TYPE_CHECKING:
 
 _C10D = "torch.distributed.distributed_c10d"
 
-# As in record/vocabulary.h.
-_COMPLETED = 3
-_FAILED = 4
-
 _known_groups: set[int] = set()
 
 
@@ -76,10 +72,11 @@ def _recording(function: Any, begin: Callable[[dict[str, Any]], int]) -> Any:
         operation = 0
         with contextlib.suppress(Exception):
             operation = begin({**dict(zip(names, arguments)), **keywords})
-        outer, state = plugin.enclose_in(operation), _FAILED
+        outer = plugin.enclose_in(operation)
+        state: plugin.State = "failed"
         try:
             result = function(*arguments, **keywords)
-            state = _COMPLETED
+            state = "completed"
             return result
         except BaseException as error:
             # The job's traceback stays as it would be without this frame.
@@ -143,7 +140,7 @@ def _sync_groups(operation: int) -> None:
     world = c10d.GroupMember.WORLD
     if not operation and not _known_groups and world is not None and c10d.get_backend() == "mpi":
         # Only now is the rank known.
-        plugin.advance(_start_world(world.rank(), world.size(), ""), _COMPLETED)
+        plugin.advance(_start_world(world.rank(), world.size(), ""), "completed")
     elif not operation:
         return
     groups = {group._id(): group for group in c10d._world.pg_group_ranks if hasattr(group, "_id")}
