@@ -3,14 +3,12 @@
 #include <fmt/format.h>
 
 #include <filesystem>
-#include <fstream>
-#include <sstream>
 
 #include "common/output.h"
 #include "common/settings.h"
 #include "common/timing.h"
 #include "record/live/live_folder.h"
-#include "report/text/colour.h"
+#include "report/text/terminal.h"
 #include "watcher/attempt.h"
 #include "watcher/handover.h"
 
@@ -18,6 +16,8 @@ namespace ranktrace::cli {
 namespace {
 
 namespace fs = std::filesystem;
+
+bool has_colour() { return report::takes_colour(STDERR_FILENO); }
 
 }  // namespace
 
@@ -37,9 +37,8 @@ RunFolder::~RunFolder() {
 void RunFolder::collect() {
   common::for_each_name(path_.c_str(), [&](std::string_view name) {
     if (!name.ends_with(watcher::kVerdictSuffix) || verdicts_.contains(std::string(name))) return;
-    std::ostringstream text;
-    text << std::ifstream(fs::path(path_) / name).rdbuf();
-    verdicts_[std::string(name)] = {text.str(), common::now()};
+    verdicts_[std::string(name)] = {watcher::read_handed_text(fs::path(path_) / name, has_colour()),
+                                    common::now()};
   });
 }
 
@@ -47,7 +46,7 @@ void RunFolder::print_older_verdicts() {
   collect();
   for (auto& [name, verdict] : verdicts_) {
     if (verdict.is_printed || common::now() - verdict.time < timing::kLauncherExit) continue;
-    common::write_on_new_line(STDERR_FILENO, report::coloured_for(STDERR_FILENO, verdict.text));
+    common::write_on_new_line(STDERR_FILENO, verdict.text);
     verdict.is_printed = true;
   }
 }
@@ -67,8 +66,9 @@ void RunFolder::finish(bool launcher_failed) {
     if (verdicts_.contains(verdict_name)) return;
     watcher::Attempt attempt(folder);
     attempt.ranks().update();
-    const std::string text = attempt.conclude(true);
-    if (!text.empty()) verdicts_[verdict_name] = {text, common::now()};
+    const report::Text text = attempt.conclude(true);
+    if (!text.empty())
+      verdicts_[verdict_name] = {has_colour() ? text.coloured() : text.plain(), common::now()};
     if (attempt.ranks().all_dead()) attempt.remove();
   });
   collect();
@@ -79,8 +79,7 @@ void RunFolder::finish(bool launcher_failed) {
             [](const Handed& left, const Handed& right) { return left.time < right.time; });
   for (const Handed& verdict : in_order) {
     const bool is_last_word = launcher_failed && &verdict == &in_order.back();
-    if (!verdict.is_printed || is_last_word)
-      common::write_on_new_line(STDERR_FILENO, report::coloured_for(STDERR_FILENO, verdict.text));
+    if (!verdict.is_printed || is_last_word) common::write_on_new_line(STDERR_FILENO, verdict.text);
   }
 }
 

@@ -156,8 +156,6 @@ inline constexpr int64_t kSilentSnapshot = 250 * kMillisecond;
 inline constexpr int64_t kSignalledSnapshot = kSecond;
 // Workers give their snapshots by themselves, and nothing says how many there are.
 inline constexpr int64_t kWorkerSnapshots = 20 * kMillisecond;
-// Stacks are sampled once a rank has cost the job this much, well before it is a straggler.
-inline constexpr int64_t kSuspectedStragglerLoss = kSecond / 3;
 // A hanging rank that has not left by then cannot, and is killed.
 inline constexpr int64_t kExitOnHang = 2 * kSecond;
 

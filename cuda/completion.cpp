@@ -8,6 +8,7 @@
 #include "common/gpu_errors.h"
 #include "common/hash.h"
 #include "common/spin_lock.h"
+#include "common/timing.h"
 #include "cuda/devices.h"
 #include "cuda/failures.h"
 #include "cuda/launches.h"
@@ -260,11 +261,11 @@ bool is_capturing(Stream stream) {
   return result == kWouldJoinCapture || (result == kSuccess && status != 0);
 }
 
-void settle() { plugin::run_monitor_now(200 * common::kMillisecond); }
+void settle() { plugin::run_monitor_now(timing::kMonitorPass); }
 
 void release_events() {
   wants_release.store(true);
-  plugin::run_monitor_now(2 * common::kSecond);
+  plugin::run_monitor_now(timing::kEventRelease);
   wants_release.store(false);
 }
 

@@ -3,6 +3,7 @@
 #include "common/files.h"
 #include "common/gpu_errors.h"
 #include "common/spin_lock.h"
+#include "common/timing.h"
 #include "cuda/devices.h"
 #include "plugin/failures/failure.h"
 #include "plugin/stacks/stacks.h"
@@ -71,9 +72,9 @@ bool replaces(const format::Error& error, const format::Error* last) {
       last != nullptr && last->kind == record::ErrorKind::nccl_error &&
       common::is_nccl_transport_error(last->code) && error.kind == last->kind &&
       !common::is_nccl_transport_error(error.code) &&
-      error.time - last->time < 60 * common::kSecond;
+      error.time - last->time < timing::kTransportErrorAftermath;
   if (may_follow_transport) return false;
-  if (!is_open(last) || error.time - last->time > common::kSecond) return true;
+  if (!is_open(last) || error.time - last->time > timing::kFailedCallAftermath) return true;
   if (error.purpose == Purpose::cleanup || error.purpose == Purpose::poll) return false;
   return error.purpose != Purpose::probe || last->purpose == Purpose::probe;
 }

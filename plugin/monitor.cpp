@@ -8,6 +8,7 @@
 
 #include "common/clock.h"
 #include "common/futex.h"
+#include "common/timing.h"
 #include "plugin/identity/process_facts.h"
 #include "plugin/stacks/snapshots.h"
 
@@ -16,7 +17,6 @@ namespace {
 
 using record::shared;
 
-constexpr int64_t kInterval = 10 * common::kMillisecond;
 constexpr int kIdleRoundsBeforeSleep = 100;
 
 std::atomic<pid_t> monitored_process = 0;  // A forked child has no thread.
@@ -50,7 +50,8 @@ void* run(void* argument) {
     const MonitorTask task = monitor_task.load();
     const bool is_busy = task != nullptr && task();
     if (shared(bell_served).exchange(rung) != rung) common::wake_all(bell_served);
-    common::sleep_while(bell, rung, may_sleep && !is_busy && !is_sampling ? 0 : kInterval);
+    common::sleep_while(bell, rung,
+                        may_sleep && !is_busy && !is_sampling ? 0 : timing::kMonitorInterval);
     const bool was_given_work = may_sleep && !is_asleep.load();
     idle_rounds = is_busy || was_given_work ? 0 : std::min(idle_rounds + 1, kIdleRoundsBeforeSleep);
   }
@@ -88,9 +89,9 @@ bool create_thread(void* (*main)(void*), Session* session) {
 
 // Exit handlers run last to first, so this comes before the teardown of what the task uses.
 void end_task() {
-  run_monitor_now(200 * common::kMillisecond);
+  run_monitor_now(timing::kMonitorPass);
   monitor_task.store(nullptr);
-  run_monitor_now(200 * common::kMillisecond);
+  run_monitor_now(timing::kMonitorPass);
 }
 
 }  // namespace
@@ -133,7 +134,7 @@ void run_monitor_now(int64_t limit) {
   for (uint32_t served = shared(bell_served).load();
        static_cast<int32_t>(served - rung) < 0 && common::now() < deadline;
        served = shared(bell_served).load()) {
-    common::sleep_while(bell_served, served, kInterval);
+    common::sleep_while(bell_served, served, timing::kMonitorInterval);
   }
 }
 

@@ -5,11 +5,11 @@ add_library(ranktrace_report STATIC
   html/page_data.cpp
   html/wait_graph.cpp
   json/json.cpp
-  text/colour.cpp
   text/places.cpp
   text/printable.cpp
   text/quote.cpp
   text/report_text.cpp
+  text/styled.cpp
   text/trace_text.cpp
   timeline/clocks.cpp
   timeline/lanes.cpp

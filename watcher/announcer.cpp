@@ -6,6 +6,7 @@
 #include "common/clock.h"
 #include "common/files.h"
 #include "common/settings.h"
+#include "common/timing.h"
 #include "report/text/report_text.h"
 #include "watcher/nodes/answer.h"
 #include "watcher/root_cause.h"
@@ -15,22 +16,19 @@ namespace {
 
 using analysis::Diagnosis;
 using analysis::Job;
+using report::Text;
 using report::Verdict;
 namespace setting = common::setting;
-
-// A launcher that is going to end the job has done so by then, and the verdict can come last.
-constexpr int64_t kReviewTime = 3 * common::kSecond;
-
-// Ranks that are all being ended have gone by then, and the first of them is not blamed.
-constexpr int64_t kEarlyTime = 100 * common::kMillisecond;
 
 // The job may yet get over it, so it gets a notice and no verdict.
 bool is_long_wait(const Job& job, const Diagnosis& finding) {
   return finding.duration != 0 && !finding.is_proved() && !has_failed_rank(job);
 }
 
-std::string render_end_of_wait() {
-  return std::string(report::kJobPrefix) + "the long wait has ended, and the job goes on\n";
+Text render_end_of_wait() {
+  report::Lines lines(report::kJobPrefix);
+  lines.add(0, "the long wait has ended, and the job goes on");
+  return lines.text();
 }
 
 // The launcher may be on another host, and then nothing reaches its log once the ranks are gone.
@@ -38,11 +36,15 @@ bool is_losing_log(const Job& job) {
   return spans_nodes(job) && has_failed_rank(job) && is_abrupt(job.ranks.front().identity.launcher);
 }
 
-std::string_view headline_of(std::string_view text) { return common::take_field(text, '\n'); }
+// A headline may change with the verdict, and that is no reason to print the same stacks again.
+std::string details_of(report::RankReport report) {
+  report.headline.clear();
+  return render_for_log(report).plain();
+}
 
 }  // namespace
 
-std::string render_for_log(const report::RankReport& report) {
+Text render_for_log(const report::RankReport& report) {
   return report::render_rank_report(report, common::is_on(setting::kFull),
                                     report::rank_prefix(report.rank->rank()));
 }
@@ -51,19 +53,19 @@ bool is_abrupt(record::Launcher launcher) {
   return launcher != record::Launcher::torchrun && launcher != record::Launcher::unknown;
 }
 
-std::string render_abort() {
+Text render_abort() {
   report::Lines lines(report::kJobPrefix);
   lines.add(0, fmt::format("ending the job with status {}, as RANKTRACE_ON_HANG=abort asks",
                            common::kExitOnHang));
   return lines.text();
 }
 
-std::string Announcer::review(const Job& job, const Diagnosis& finding) {
-  std::string notice = review_long_wait(job, finding);
+Text Announcer::review(const Job& job, const Diagnosis& finding) {
+  Text notice = review_long_wait(job, finding);
   if (std::exchange(suspects_, {finding.kind, finding.culprits}) != suspects_)
     suspected_since_ = common::now();
   if (!finding.shows_trouble()) fleet_.tell_recovery(job);
-  if (common::now() - suspected_since_ >= kEarlyTime) tell_early(job, finding);
+  if (common::now() - suspected_since_ >= timing::kEarlyVerdictDelay) tell_early(job, finding);
 
   // Without a majority so far, the ranks that are still to come may make one.
   const bool is_final =
@@ -71,33 +73,33 @@ std::string Announcer::review(const Job& job, const Diagnosis& finding) {
   const bool is_worth_saying =
       (finding.is_proved() || !finding.culprits.empty()) && !is_long_wait(job, finding);
   if (!is_worth_saying || suspected_since_ == INT64_MAX ||
-      (!is_final && common::now() - suspected_since_ < kReviewTime))
+      (!is_final && common::now() - suspected_since_ < timing::kUnprovedVerdictDelay))
     return notice;
   suspected_since_ = INT64_MAX;
   const Verdict verdict = make_verdict(job, finding);
-  const std::string text = publish(job, verdict);
-  if (is_printed(job, text)) return notice;
-  printed_verdict_ = text;
+  const Text text = publish(job, verdict);
+  if (is_printed(job, verdict, text)) return notice;
+  printed_verdict_ = text.plain();
   return notice + new_report(verdict) + text;
 }
 
-std::string Announcer::review_long_wait(const Job& job, const Diagnosis& finding) {
+Text Announcer::review_long_wait(const Job& job, const Diagnosis& finding) {
   const bool lasts = is_long_wait(job, finding);
   const int64_t before =
       std::exchange(noticed_wait_, lasts ? std::max<int64_t>(finding.duration, 1) : 0);
   const bool has_cleared = before != 0 && (lasts ? finding.duration < before / 2
                                                  : !finding.shows_trouble() ||
                                                        finding.kind == analysis::Kind::straggler);
-  std::string text = has_cleared ? render_end_of_wait() : "";
+  Text text = has_cleared ? render_end_of_wait() : Text();
   if (has_cleared) fleet_.tell_recovery(job);
   if (!lasts || (before != 0 && !has_cleared)) return text;
   const Verdict verdict = make_verdict(job, finding);
-  const std::string notice = report::render_verdict(verdict, {}, "notice");
+  const Text notice = report::render_verdict(verdict, {}, "notice");
   fleet_.tell_notice(job, verdict, notice);
   return text + new_report(verdict) + notice;
 }
 
-std::string Announcer::new_report(const Verdict& verdict) {
+Text Announcer::new_report(const Verdict& verdict) {
   if (!verdict.report || (verdict.report->errors.empty() && verdict.report->stack.empty()) ||
       verdict.report->rank->reports_printed != 0)
     return {};
@@ -105,38 +107,37 @@ std::string Announcer::new_report(const Verdict& verdict) {
   const bool may_be_printing =
       verdict.report->rank->reports_wanted != 0 && verdict.report->rank->observed.death_time == 0;
   if (may_be_printing) return {};
-  const std::string text = render_for_log(*verdict.report);
-  const auto without_headline = [](std::string_view report) {
-    return common::slice(report, report.find('\n'));
-  };
-  const bool is_new = without_headline(text) != without_headline(printed_report_) ||
-                      verdict.report->rank->reports_wanted != 0;
-  printed_report_ = text;
-  return is_new ? text : "";
+  const std::string before = std::exchange(printed_details_, details_of(*verdict.report));
+  const bool is_new = printed_details_ != before || verdict.report->rank->reports_wanted != 0;
+  return is_new ? render_for_log(*verdict.report) : Text();
+}
+
+void Announcer::note_printed_report(const report::RankReport& report) {
+  printed_details_ = details_of(report);
 }
 
 // The nodes of a job end one by one, and each changes the verdict's details.
-bool Announcer::is_printed(const Job& job, std::string_view verdict) const {
-  return spans_nodes(job) ? headline_of(verdict) == headline_of(printed_verdict_)
-                          : verdict == printed_verdict_;
+bool Announcer::is_printed(const Job& job, const Verdict& verdict, const Text& text) const {
+  return spans_nodes(job) ? printed_verdict_.starts_with(report::render_headline(verdict).plain())
+                          : printed_verdict_ == text.plain();
 }
 
-std::string Announcer::conclude(const Job& job, const Diagnosis& finding, bool repeat) {
+Text Announcer::conclude(const Job& job, const Diagnosis& finding, bool repeat) {
   const bool is_healthy = !finding.shows_trouble();
-  std::string cleared = is_healthy && noticed_wait_ != 0 ? render_end_of_wait() : "";
+  Text cleared = is_healthy && noticed_wait_ != 0 ? render_end_of_wait() : Text();
   if (is_healthy) fleet_.tell_recovery(job);
   if (is_healthy && printed_verdict_.empty()) return cleared;
   const Verdict verdict = make_verdict(job, finding);
-  const std::string text = publish(job, verdict);
-  const std::string report = new_report(verdict);
-  const bool is_news = repeat || !is_printed(job, text) || !report.empty();
-  printed_verdict_ = text;
-  return cleared + report + (is_news ? text : "");
+  const Text text = publish(job, verdict);
+  const Text report = new_report(verdict);
+  const bool is_news = repeat || !is_printed(job, verdict, text) || !report.empty();
+  printed_verdict_ = text.plain();
+  return cleared + report + (is_news ? text : Text());
 }
 
 Verdict Announcer::make_verdict(const Job& job, const Diagnosis& finding) {
-  symbolizer_.set_deadline(common::now() +
-                           std::max(common::duration_of(setting::kReportSeconds), common::kSecond));
+  symbolizer_.set_deadline(common::now() + std::max(common::duration_of(setting::kReportSeconds),
+                                                    timing::kLeastSymbolizing));
   return report::make_verdict(job, finding, symbolizer_);
 }
 
@@ -145,16 +146,17 @@ void Announcer::tell_early(const Job& job, const Diagnosis& finding) {
     fleet_.tell_early_verdict(job, finding, make_verdict(job, finding));
 }
 
-std::string Announcer::publish(const Job& job, const Verdict& verdict) {
+Text Announcer::publish(const Job& job, const Verdict& verdict) {
   write_root_cause(verdict);
   std::string shown = keep_(job);
   if (shown == job.folder) {
-    common::replace_file(job.folder + "/report.txt",
-                         report::render_report(job, verdict, common::is_on(setting::kFull)));
+    common::replace_file(
+        job.folder + "/report.txt",
+        report::render_report(job, verdict, common::is_on(setting::kFull)).plain());
     if (const std::string here = job.ranks.front().start_folder + "/"; shown.starts_with(here))
       shown.erase(0, here.size());
   }
-  std::string text = report::render_verdict(verdict, shown);
+  Text text = report::render_verdict(verdict, shown);
   fleet_.tell_verdict(job, verdict, text);
   return text;
 }

@@ -3,12 +3,13 @@
 
 #include <functional>
 
+#include "report/text/styled.h"
 #include "report/verdict/verdict.h"
 #include "watcher/fleet/fleet.h"
 
 namespace ranktrace::watcher {
 
-std::string render_for_log(const report::RankReport& report);
+report::Text render_for_log(const report::RankReport& report);
 
 // Such a launcher may end its output with the failing rank, so the verdict goes through that rank.
 bool is_abrupt(record::Launcher launcher);
@@ -24,10 +25,10 @@ class Announcer {
 
   // What is to be said of a job that still runs: a verdict that is proved or has stood for a while,
   // a notice of a long wait, or that it has ended. Mostly nothing.
-  std::string review(const analysis::Job& job, const analysis::Diagnosis& finding);
+  report::Text review(const analysis::Job& job, const analysis::Diagnosis& finding);
 
   // What is left to say at the end. With `repeat`, that includes a verdict that was printed before.
-  std::string conclude(const analysis::Job& job, const analysis::Diagnosis& finding, bool repeat);
+  report::Text conclude(const analysis::Job& job, const analysis::Diagnosis& finding, bool repeat);
 
   report::Verdict make_verdict(const analysis::Job& job, const analysis::Diagnosis& finding);
 
@@ -35,33 +36,34 @@ class Announcer {
   void tell_early(const analysis::Job& job, const analysis::Diagnosis& finding);
 
   // Saves the records and report.txt, tells the fleet, and returns the verdict's text.
-  std::string publish(const analysis::Job& job, const report::Verdict& verdict);
+  report::Text publish(const analysis::Job& job, const report::Verdict& verdict);
 
   // For what a rank or another watcher has printed.
   void note_printed_verdict(std::string text) { printed_verdict_ = std::move(text); }
-  void note_printed_report(std::string text) { printed_report_ = std::move(text); }
+  void note_printed_report(const report::RankReport& report);
 
   [[nodiscard]] const std::string& printed_verdict() const { return printed_verdict_; }
   [[nodiscard]] bool has_noticed_wait() const { return noticed_wait_ != 0; }
 
  private:
-  std::string review_long_wait(const analysis::Job& job, const analysis::Diagnosis& finding);
+  report::Text review_long_wait(const analysis::Job& job, const analysis::Diagnosis& finding);
 
   // The witness's report, unless it has been printed.
-  std::string new_report(const report::Verdict& verdict);
-  [[nodiscard]] bool is_printed(const analysis::Job& job, std::string_view verdict) const;
+  report::Text new_report(const report::Verdict& verdict);
+  [[nodiscard]] bool is_printed(const analysis::Job& job, const report::Verdict& verdict,
+                                const report::Text& text) const;
 
   analysis::Symbolizer& symbolizer_;
   Fleet& fleet_;
   Keep keep_;
   std::string printed_verdict_;
-  std::string printed_report_;
+  std::string printed_details_;  // Of the last report on a rank.
   std::pair<analysis::Kind, std::vector<int>> suspects_;
   int64_t suspected_since_ = 0;
   int64_t noticed_wait_ = 0;  // How long it had lasted at the last review; 0 if there is none.
 };
 
 // The line that says that RANKTRACE_ON_HANG=abort ends the job.
-std::string render_abort();
+report::Text render_abort();
 
 }  // namespace ranktrace::watcher

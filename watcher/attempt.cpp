@@ -11,6 +11,7 @@
 #include "analysis/rules/diagnose.h"
 #include "common/output.h"
 #include "common/settings.h"
+#include "common/timing.h"
 #include "report/text/report_text.h"
 #include "report/verdict/rank_report.h"
 #include "watcher/handover.h"
@@ -24,15 +25,10 @@ namespace {
 using analysis::Diagnosis;
 using analysis::Job;
 using analysis::Record;
+using report::Text;
 using report::Verdict;
 namespace format = record::format;
 namespace setting = common::setting;
-
-// How long a failing rank is held for its peers' evidence to come in.
-constexpr int64_t kSettleTime = 300 * common::kMillisecond;
-
-// And for the other nodes to give theirs, and the leader its verdict.
-constexpr int64_t kOtherNodesTime = 3 * common::kSecond;
 
 // On a full disk, an empty reply still lets the rank go.
 void send_reply(std::string_view path, std::string_view text) {
@@ -80,42 +76,44 @@ bool Attempt::answer_ranks() {
   if (waiting.empty()) return false;
 
   const int64_t patience = common::duration_of(setting::kReportSeconds);
-  if (member_ && member_->holds(waiting, std::min(kOtherNodesTime, patience / 2))) return true;
+  if (member_ && member_->holds(waiting, std::min(timing::kHoldForOtherNodes, patience / 2)))
+    return true;
   Job job = load();
   const Diagnosis finding = diagnose_live(job);
   for (const int number : waiting) {
     LiveRanks::Rank& rank = ranks_.by_number().at(number);
     const Record* record = job.find(number);
     rank.note_wait();
-    const bool has_time = common::now() - rank.waiting_since < std::min(kSettleTime, patience / 4);
+    const bool has_time =
+        common::now() - rank.waiting_since < std::min(timing::kHoldForPeers, patience / 4);
     if (record != nullptr && has_time && !is_settled(job, finding, *record)) continue;
     rank.reports_answered = rank.header->reports_wanted;
     symbolizer_.set_deadline(rank.waiting_since + patience * (has_company() ? 7 : 6) / 8);
     if (record != nullptr && analysis::fatal_error(*record) != nullptr) {
-      send_reply(
-          record::reply_path(folder_, number),
-          reply_for(job, finding, *record) + (member_ ? member_->take_verdict_for(number) : ""));
+      send_reply(record::reply_path(folder_, number),
+                 reply_for(job, finding, *record).plain() +
+                     (member_ ? member_->take_verdict_for(number) : ""));
     }
   }
   return std::any_of(ranks_.by_number().begin(), ranks_.by_number().end(), is_waiting);
 }
 
-std::string Attempt::reply_for_witness(const Job& job, const Diagnosis& finding) {
+Text Attempt::reply_for_witness(const Job& job, const Diagnosis& finding) {
   const Verdict verdict = report::make_verdict(job, finding, symbolizer_);
-  std::string report = render_for_log(*verdict.report);
-  announcer_.note_printed_report(report);
+  Text report = render_for_log(*verdict.report);
+  announcer_.note_printed_report(*verdict.report);
   if (has_company()) {
     write_root_cause(verdict);
     fleet_.stand_in_for_leader(verdict);
     return report;
   }
-  const std::string text = announcer_.publish(job, verdict);
+  const Text text = announcer_.publish(job, verdict);
   if (!is_abrupt(finding.witness->identity.launcher) || is_under_run()) return report;
-  announcer_.note_printed_verdict(text);
+  announcer_.note_printed_verdict(text.plain());
   return report + text;
 }
 
-std::string Attempt::reply_for(const Job& job, const Diagnosis& finding, const Record& rank) {
+Text Attempt::reply_for(const Job& job, const Diagnosis& finding, const Record& rank) {
   if (finding.witness == &rank && !finding.culprits.empty()) return reply_for_witness(job, finding);
   // A killed culprit cannot ask, and torchrun is about to look for its file.
   if (!finding.culprits.empty() && needs_root_cause(*finding.witness)) {
@@ -140,7 +138,7 @@ std::string Attempt::reply_for(const Job& job, const Diagnosis& finding, const R
   return report::render_victim(report, elsewhere);
 }
 
-std::string Attempt::review() {
+Text Attempt::review() {
   Job job = load();
   if (job.ranks.empty()) return {};
   const Diagnosis finding = diagnose_live(job);
@@ -151,7 +149,7 @@ std::string Attempt::review() {
   return announcer_.review(job, finding);
 }
 
-std::string Attempt::meet_other_nodes() {
+Text Attempt::meet_other_nodes() {
   if (!member_ && ranks_.is_part_of_meeting()) {
     const Job job = load();
     const auto joined = std::find_if(job.ranks.begin(), job.ranks.end(),
@@ -159,7 +157,7 @@ std::string Attempt::meet_other_nodes() {
     if (joined != job.ranks.end())
       member_ = std::make_unique<Member>(joined->save_folder, folder_, ranks_, symbolizer_, fleet_);
   }
-  return member_ ? member_->step() : "";
+  return member_ ? member_->step() : Text();
 }
 
 void Attempt::act_on_hang() {
@@ -167,29 +165,29 @@ void Attempt::act_on_hang() {
   if (!(is_called_for || (is_hanging_ && common::aborts_on_hang())) ||
       std::exchange(was_ended_, true))
     return;
-  if (!is_called_for) common::write_on_new_line(STDERR_FILENO, render_abort());
+  if (!is_called_for) common::write_on_new_line(STDERR_FILENO, render_abort().plain());
   tell_run_of_hang();
   end_hanging_job(load());
 }
 
-std::string Attempt::conclude(bool repeat) {
+Text Attempt::conclude(bool repeat) {
   const Job job = load();
   if (job.ranks.empty()) return {};
-  std::string text = last_words(job, repeat);
+  Text text = last_words(job, repeat);
   fleet_.conclude(job);
   return text;
 }
 
-std::string Attempt::last_words(const Job& job, bool repeat) {
+Text Attempt::last_words(const Job& job, bool repeat) {
   const Diagnosis finding = diagnose(job, limits_for(job));
   if (member_ && member_->look_for_company()) {
-    std::string text = member_->conclude(job, repeat);
+    Text text = member_->conclude(job, repeat);
     is_only_copy_ = !member_->has_saved() && (finding.shows_trouble());
     if (member_->has_led()) saved_folder_ = job.folder;
     return text;
   }
   if (member_) member_->leave();
-  std::string text = announcer_.conclude(job, finding, repeat);
+  Text text = announcer_.conclude(job, finding, repeat);
   const bool is_kept = !announcer_.printed_verdict().empty();
   if (!is_kept && !job.ranks.front().has(format::kKeepWhenHealthy)) return text;
   saved_folder_ = job.folder;

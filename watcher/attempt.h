@@ -18,15 +18,15 @@ class Attempt {
   bool answer_ranks();
 
   // Reads the node's records. This and the next two return what is to be printed: mostly nothing.
-  std::string review();
+  report::Text review();
 
   // Does this node's part in a job whose nodes share a folder.
-  std::string meet_other_nodes();
+  report::Text meet_other_nodes();
 
   void refresh_metrics() { fleet_.refresh(ranks_.expects_more_ranks()); }
 
   // Saves what is to be kept. With `repeat`, a verdict that was printed before is given again.
-  std::string conclude(bool repeat);
+  report::Text conclude(bool repeat);
 
   // Ends the job if a hang has been proved, and the user has asked for that.
   void act_on_hang();
@@ -41,10 +41,10 @@ class Attempt {
   [[nodiscard]] analysis::Job load() const;
   analysis::Diagnosis diagnose_live(analysis::Job& job) const;
   [[nodiscard]] bool has_company() const { return member_ && member_->has_company(); }
-  std::string reply_for(const analysis::Job& job, const analysis::Diagnosis& finding,
-                        const analysis::Record& rank);
-  std::string reply_for_witness(const analysis::Job& job, const analysis::Diagnosis& finding);
-  std::string last_words(const analysis::Job& job, bool repeat);
+  report::Text reply_for(const analysis::Job& job, const analysis::Diagnosis& finding,
+                         const analysis::Record& rank);
+  report::Text reply_for_witness(const analysis::Job& job, const analysis::Diagnosis& finding);
+  report::Text last_words(const analysis::Job& job, bool repeat);
   std::string keep(const analysis::Job& job);
 
   std::string folder_;

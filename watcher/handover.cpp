@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <fstream>
+
 #include "common/files.h"
 #include "common/settings.h"
 #include "common/timing.h"
@@ -22,11 +24,20 @@ void tell_run_of_hang() {
                          "");
 }
 
-bool hand_to_run(const std::string& attempt_folder, const std::string& text) {
+// The file has the text twice, since only `run` knows whether it prints to a terminal.
+bool hand_to_run(const std::string& attempt_folder, const report::Text& text) {
   return is_under_run() &&
          common::replace_file(fmt::format("{}/{}{}", common::environment(record::kRunVariable),
                                           common::base_name(attempt_folder), kVerdictSuffix),
-                              text);
+                              text.plain() + '\0' + text.coloured());
+}
+
+std::string read_handed_text(const std::string& path, bool with_colour) {
+  std::ifstream file(path);
+  std::string text;
+  std::getline(file, text, '\0');
+  if (with_colour) std::getline(file, text, '\0');
+  return text;
 }
 
 void mark_as_lingering(const std::string& attempt_folder, int world_size) {

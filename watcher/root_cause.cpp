@@ -22,7 +22,8 @@ void write_root_cause(const report::Verdict& verdict) {
   common::replace_file(
       verdict.report->rank->error_file,
       report::torchrun_error_json(verdict.summary,
-                                  report::render_rank_report(*verdict.report, false, ""), seconds));
+                                  report::render_rank_report(*verdict.report, false, "").plain(),
+                                  seconds));
 }
 
 }  // namespace ranktrace::watcher

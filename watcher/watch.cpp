@@ -61,14 +61,14 @@ class Watcher {
     while (!is_over()) step();
     say(attempt_.meet_other_nodes());
     const bool under_run = is_under_run();
-    std::string text = attempt_.conclude(under_run || (launcher_overwrites && has_printed_));
+    report::Text text = attempt_.conclude(under_run || (launcher_overwrites && has_printed_));
     // MPICH's launcher leaves its last line unfinished.
     if (!text.empty() && identity.launcher == record::Launcher::hydra)
-      text.insert(text.begin(), '\n');
+      text = report::Text("\n") + text;
     if (!text.empty() && !hand_to_run(attempt_.folder(), text)) {
       if (launcher_overwrites)
         common::wait_until(timing::kLauncherLastOutput, [&] { return !launcher_lives(); });
-      common::write_on_new_line(STDERR_FILENO, text);
+      common::write_on_new_line(STDERR_FILENO, text.plain());
     }
     tidy_up();
   }
@@ -88,8 +88,8 @@ class Watcher {
       remove_old_jobs(attempt_.saved_folder(), common::days_of(common::setting::kKeepDays));
   }
 
-  void say(const std::string& text) {
-    common::write_on_new_line(STDERR_FILENO, text);
+  void say(const report::Text& text) {
+    common::write_on_new_line(STDERR_FILENO, text.plain());
     has_printed_ = has_printed_ || !text.empty();
     attempt_.act_on_hang();
   }
@@ -127,7 +127,7 @@ class Watcher {
       return;
 
     const int64_t start = common::read_clock(CLOCK_THREAD_CPUTIME_ID);
-    const std::string text = attempt_.review();
+    const report::Text text = attempt_.review();
     // Symbolizing for something that is printed is no running cost.
     schedule_.note_review(text.empty() ? common::read_clock(CLOCK_THREAD_CPUTIME_ID) - start : 0);
     say(text);

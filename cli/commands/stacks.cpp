@@ -15,13 +15,18 @@ namespace {
 using analysis::Record;
 using analysis::Symbolizer;
 
-// Follows the names of the ranks.
-std::string render_place(const Record& rank, report::Places& places) {
-  const report::Place place = places.of(rank);
+// Ranks that are at one place, and the words that follow their names.
+struct Gathering {
+  std::string heading;
+  report::Text stack;
+  std::vector<int> ranks;
+};
+
+Gathering gathering_at(const Record& rank, report::Places& places) {
+  report::Place place = places.of(rank);
   const bool has_no_place = rank.operations.empty() && place.stack.empty();
-  report::Lines lines("");
-  lines.add(0, (place.heading.empty() ? "" : ", ") + place.heading + (has_no_place ? "" : ":"));
-  return lines.text() + place.stack;
+  return {(place.heading.empty() ? "" : ", ") + place.heading + (has_no_place ? "" : ":"),
+          std::move(place.stack)};
 }
 
 }  // namespace
@@ -42,16 +47,25 @@ int stacks_command(const ReadOptions& options) {
 
   Symbolizer symbolizer(!options.raw, job.resolved);
   report::Places known(symbolizer, options.full, asked);
-  std::map<std::string, std::vector<int>> by_place;
-  for (const Record& rank : job.ranks) by_place[render_place(rank, known)].push_back(rank.rank());
+  std::map<std::string, Gathering> by_place;
+  for (const Record& rank : job.ranks) {
+    const Gathering own = gathering_at(rank, known);
+    by_place.try_emplace(own.heading + own.stack.plain(), own)
+        .first->second.ranks.push_back(rank.rank());
+  }
   // The odd ones out come last, next to the prompt.
-  std::vector<std::pair<std::string, std::vector<int>>> places(by_place.begin(), by_place.end());
-  std::sort(places.begin(), places.end(), [](const auto& left, const auto& right) {
-    return left.second.size() != right.second.size() ? left.second.size() > right.second.size()
-                                                     : left.second < right.second;
+  std::vector<Gathering> gatherings;
+  gatherings.reserve(by_place.size());
+  for (auto& [text, gathering] : by_place) gatherings.push_back(std::move(gathering));
+  std::sort(gatherings.begin(), gatherings.end(), [](const auto& left, const auto& right) {
+    return left.ranks.size() != right.ranks.size() ? left.ranks.size() > right.ranks.size()
+                                                   : left.ranks < right.ranks;
   });
-  for (const auto& [text, members] : places)
-    report::print_coloured(report::name_ranks(members) + text);
+  for (const Gathering& gathering : gatherings) {
+    report::Lines lines("");
+    lines.add(0, report::Style::strong, report::name_ranks(gathering.ranks), gathering.heading);
+    report::print_coloured(lines.text() + gathering.stack);
+  }
   return kExitHealthy;
 }
 

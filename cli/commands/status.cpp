@@ -90,7 +90,7 @@ bool is_running(const Job& job) {
   });
 }
 
-std::string render_status(const Job& job, analysis::Symbolizer& symbolizer) {
+report::Text render_status(const Job& job, analysis::Symbolizer& symbolizer) {
   report::Lines lines("");
   lines.add(0, fmt::format("{} of {} ranks, {}", job.ranks.size(), job.world_size,
                            is_running(job) ? "running" : "as last recorded"));

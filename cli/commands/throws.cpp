@@ -50,14 +50,16 @@ int throws_command(const ReadOptions& options) {
   }
   report::Lines lines("");
   for (const report::SwallowedThrows& site : sites) {
-    lines.add(0, fmt::format("{} x {}, {} ({})", site.count, site.type, describe_catcher(site),
-                             describe_counts(site)));
+    lines.add(0, report::Style::strong,
+              fmt::format("{} x {}, {} ({})", site.count, site.type, describe_catcher(site),
+                          describe_counts(site)));
     report::add_trace(lines, site.trace, options.full);
   }
   if (const uint64_t unplaced = report::count_throws_without_site(job)) {
     lines.add(0, fmt::format("{} more, at sites for which the records had no room", unplaced));
   }
-  report::print_coloured(lines.text().empty() ? "no swallowed C++ exceptions\n" : lines.text());
+  if (lines.text().empty()) lines.add(0, "no swallowed C++ exceptions");
+  report::print_coloured(lines.text());
   return kExitHealthy;
 }
 

@@ -13,7 +13,13 @@ namespace ranktrace::cli {
 namespace doctor {
 namespace {
 
-constexpr std::array kHealthNames{"ok", "absent", "warning", "problem"};
+using report::Style;
+
+constexpr auto kHealths =
+    std::to_array<std::pair<std::string_view, Style>>({{"ok", Style::good},
+                                                       {"absent", Style::faint},
+                                                       {"warning", Style::warning},
+                                                       {"problem", Style::trouble}});
 constexpr size_t kHealthWidth = 9;
 constexpr size_t kTopicWidth = 13;
 
@@ -28,11 +34,13 @@ std::deque<std::string_view> last_lines(std::string_view output) {
   return lines;
 }
 
-std::string render(const Check& check) {
+report::Text render(const Check& check) {
   constexpr size_t kMaxOutputLine = 200;
   report::Lines lines("");
-  lines.add(0, fmt::format("{:{}}{:{}}{}", kHealthNames.at(static_cast<size_t>(check.health)),
-                           kHealthWidth, check.topic, kTopicWidth, check.text));
+  const auto [health, style] = kHealths.at(static_cast<size_t>(check.health));
+  lines.add(0, style, health,
+            fmt::format("{:{}}{:{}}{}", "", kHealthWidth - health.size(), check.topic, kTopicWidth,
+                        check.text));
   for (const std::string_view line : last_lines(check.output))
     lines.add(kHealthWidth + kTopicWidth, fmt::format("| {}", line), kMaxOutputLine);
   if (!check.remedy.empty()) lines.add(kHealthWidth + kTopicWidth, "fix: " + check.remedy);

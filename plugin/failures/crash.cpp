@@ -7,6 +7,7 @@
 
 #include "common/clock.h"
 #include "common/files.h"
+#include "common/timing.h"
 #include "plugin/failures/failure.h"
 #include "plugin/failures/signal_stack.h"
 #include "plugin/identity/process_facts.h"
@@ -96,7 +97,7 @@ void report_crash(const Fault& fault) {
   if (crashed_process.exchange(getpid()) == getpid()) {
     if (crashed_thread.load() == gettid()) return;
     // The first thread is about to report, and then ends the process with its own signal.
-    common::wait_until(200 * common::kMillisecond, [] { return false; });
+    common::wait_until(timing::kFirstCrashHeadStart, [] { return false; });
     return wait_for_failing_thread();
   }
   crashed_thread = gettid();

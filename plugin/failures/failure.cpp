@@ -4,6 +4,7 @@
 #include "common/output.h"
 #include "common/ownership.h"
 #include "common/settings.h"
+#include "common/timing.h"
 #include "plugin/failures/cxx_runtime.h"
 #include "plugin/failures/raw_report.h"
 #include "plugin/identity/process_facts.h"
@@ -118,7 +119,8 @@ void wait_for_failing_thread() {
     return failing == 0 || failing == thread_id() || current_session() == nullptr;
   };
   if (!is_free()) {
-    common::wait_until(common::duration_of(setting::kReportSeconds) + 3 * common::kSecond, is_free);
+    common::wait_until(common::duration_of(setting::kReportSeconds) + timing::kOwnReportMargin,
+                       is_free);
   }
 }
 

@@ -3,6 +3,7 @@
 #include <csignal>
 
 #include "common/process.h"
+#include "common/timing.h"
 #include "plugin/binding/lookup.h"
 #include "plugin/identity/process_facts.h"
 #include "record/live/live_folder.h"
@@ -29,7 +30,7 @@ void mark_if_own_rank(pid_t target, int signal) {
   // The rank is about to leave with kExitOnHang, and a SIGKILL would become the job's status.
   const auto has_left = [&] { return !common::is_alive(target, status->start_ticks); };
   if (rank.control().ends_job != 0 && !status->stopped &&
-      common::wait_until(common::kSecond, has_left))
+      common::wait_until(timing::kKillDelayOnHang, has_left))
     return;
   rank->observed.launcher_kill_time = common::now();
 }

@@ -7,6 +7,7 @@
 
 #include "common/clock.h"
 #include "common/files.h"
+#include "common/timing.h"
 #include "plugin/binding/lookup.h"
 #include "plugin/failures/crash.h"
 #include "plugin/failures/failure.h"
@@ -192,9 +193,9 @@ void on_fault(Watched& watched, siginfo_t* info, ucontext_t* context) {
 
 void note_stop_request(const siginfo_t& info) {
   // A launcher repeats a request that the rank may have had from elsewhere; the first one counts.
-  constexpr int64_t kSameRequest = 60 * common::kSecond;
   const int64_t now = common::now();
-  if (!is_own_process() || (stop_request.time != 0 && now - stop_request.time < kSameRequest))
+  if (!is_own_process() ||
+      (stop_request.time != 0 && now - stop_request.time < timing::kSameStopRequest))
     return;
   stop_request = {now, info.si_signo, info.si_code <= 0 ? info.si_pid : 0};
   if (Session* session = current_session()) session->header().stop = stop_request;

@@ -3,6 +3,7 @@
 #include "common/clock.h"
 #include "common/hash.h"
 #include "common/ownership.h"
+#include "common/timing.h"
 #include "record/live/shared_folder.h"
 
 namespace ranktrace::plugin {
@@ -61,7 +62,7 @@ uint64_t meeting_id(const Path& folder, const format::Identity& identity) {
   const auto is_written = [&] {
     return common::read_start(path.c_str(), bytes).size() == sizeof id;
   };
-  return errno == EEXIST && common::wait_until(common::kSecond, is_written) ? id : 0;
+  return errno == EEXIST && common::wait_until(timing::kMeetingIdWrite, is_written) ? id : 0;
 }
 
 }  // namespace

@@ -7,6 +7,7 @@
 #include "common/clock.h"
 #include "common/files.h"
 #include "common/settings.h"
+#include "common/timing.h"
 #include "plugin/identity/process_facts.h"
 #include "plugin/monitor.h"
 #include "plugin/python/api.h"
@@ -20,8 +21,6 @@ namespace {
 
 using record::shared;
 namespace format = record::format;
-
-constexpr int64_t kSampleInterval = 37 * common::kMillisecond;
 
 struct Thread {
   pid_t id;
@@ -159,7 +158,7 @@ bool take_sample(Session& session) {
   format::Control& control = session.control();
   if (control.samples_taken >= shared(control.samples_wanted).load()) return false;
   if (common::now() < next_time) return true;
-  next_time = common::now() + kSampleInterval;
+  next_time = common::now() + timing::kStackSampleInterval;
   const Guard guard;
   session.header().watch.samples[control.samples_taken % format::kSampleSlots] =
       python_stack_of(session, main_thread());
@@ -226,7 +225,7 @@ void snapshot_at_stop(const ucontext_t& context) {
                            last.stack == 0 && (last.flags & format::kHasNativeCopy) == 0;
   if (!saw_nothing) return;
   context_at_stop.store(&context);
-  run_monitor_now(500 * common::kMillisecond);
+  run_monitor_now(timing::kSnapshotAtStop);
   context_at_stop.store(nullptr);
 }
 

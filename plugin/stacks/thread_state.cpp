@@ -9,6 +9,7 @@
 #include "common/files.h"
 #include "common/process.h"
 #include "common/text.h"
+#include "common/timing.h"
 #include "plugin/stacks/machine.h"
 
 namespace ranktrace::plugin {
@@ -35,7 +36,7 @@ std::optional<uint64_t> count_sleeps(pid_t thread) {
 
 bool never_sleeps(pid_t thread) {
   const auto before = count_sleeps(thread);
-  return before && !common::wait_until(100 * common::kMillisecond, [&] {
+  return before && !common::wait_until(timing::kBusyThreadProof, [&] {
            return count_sleeps(thread) != before || state_of_blocked(thread);
          });
 }
@@ -43,7 +44,7 @@ bool never_sleeps(pid_t thread) {
 void hold(int /*signal*/, siginfo_t* /*info*/, void* context) {
   const common::KeepErrno keep;
   held_context.store(static_cast<const ucontext_t*>(context));
-  common::wait_until(common::kSecond, [] { return held_context.load() == nullptr; });
+  common::wait_until(timing::kThreadHold, [] { return held_context.load() == nullptr; });
   held_context.store(nullptr);
 }
 
@@ -66,7 +67,7 @@ StoppedThread::StoppedThread(pid_t thread) {
   action.sa_flags = SA_SIGINFO | SA_RESTART | SA_ONSTACK;
   has_handler_ = sigaction(kStopSignal, &action, nullptr) == 0;
   if (!has_handler_ || syscall(SYS_tgkill, getpid(), thread, kStopSignal) != 0) return;
-  common::wait_until(300 * common::kMillisecond,
+  common::wait_until(timing::kThreadStop,
                      [&] { return (context_ = held_context.load()) != nullptr; });
 }
 

@@ -11,6 +11,7 @@
 
 #include "common/clock.h"
 #include "common/text.h"
+#include "common/timing.h"
 #include "plugin/binding/lookup.h"
 #include "plugin/identity/installed_path.h"
 #include "plugin/stacks/machine.h"
@@ -139,7 +140,8 @@ void capture_native_in_child(const ucontext_t& context, NativeFrames& frames) {
     syscall(SYS_exit_group, 0);
   }
   const auto ended = [&] { return waitpid(child, nullptr, __WALL | WNOHANG) != 0; };
-  if (child > 0 && !common::wait_until(common::kSecond, ended)) syscall(SYS_kill, child, SIGKILL);
+  if (child > 0 && !common::wait_until(timing::kUnwindInChild, ended))
+    syscall(SYS_kill, child, SIGKILL);
   frames = found;
   munmap(memory, sizeof frames);
 }

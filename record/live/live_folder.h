@@ -20,6 +20,7 @@
 #include "common/clock.h"
 #include "common/files.h"
 #include "common/text.h"
+#include "common/timing.h"
 #include "record/format.h"
 
 namespace ranktrace::record {
@@ -41,7 +42,7 @@ bool is_private_root(const common::Path& root);
 bool prepare_live_root(const common::Path& root);
 
 inline common::File lock_live_root(std::string_view root) {
-  return common::lock_path(common::Path::of(root).c_str(), 3 * common::kSecond);
+  return common::lock_path(common::Path::of(root).c_str(), timing::kLiveRootLock);
 }
 
 inline common::Path pid_link(std::string_view root, pid_t pid) {

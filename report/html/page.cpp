@@ -57,7 +57,7 @@ std::string report_html(const analysis::Job& job, const analysis::Finding& findi
   return fmt::format(kPage, fmt::arg("sources", kScriptSources),
                      fmt::arg("title", escaped(printable(verdict.summary))),
                      fmt::arg("style", style),
-                     fmt::arg("plain", escaped(render_report(job, verdict, full))),
+                     fmt::arg("plain", escaped(render_report(job, verdict, full).plain())),
                      fmt::arg("data", page_data(job, finding, verdict, full, symbolizer)),
                      fmt::arg("scripts", scripts));
 }

@@ -60,7 +60,7 @@ Json lines_json(std::string_view text) {
 // As text, since a script's numbers have only 53 bits.
 std::string step_text(std::optional<int64_t> step) { return step ? std::to_string(*step) : ""; }
 
-std::string trace_text(const analysis::Trace& trace, bool full) {
+Text trace_text(const analysis::Trace& trace, bool full) {
   Lines lines("");
   add_trace(lines, trace, full);
   return lines.text();
@@ -91,12 +91,13 @@ Json verdict_json(const Verdict& verdict, bool full) {
       {"message", lines_json(verdict.message)},
       {"step", step_text(verdict.step)},
       {"site", name_location(verdict.location)},
-      {"source", lines_json(verdict.location ? trace_text({*verdict.location}, full) : "")},
+      {"source", lines_json(verdict.location ? trace_text({*verdict.location}, full).plain() : "")},
       {"sides", cut_list(verdict.sides, kMaxRows, side_json)},
       {"bystanders", cut_list(verdict.bystanders, kMaxRows, bystanders_json)},
       {"notes", notes},
       {"witness", verdict.report ? verdict.report->rank->rank() : -1},
-      {"report", lines_json(verdict.report ? render_rank_report(*verdict.report, full, "") : "")}};
+      {"report",
+       lines_json(verdict.report ? render_rank_report(*verdict.report, full, "").plain() : "")}};
 }
 
 Json row_json(const Row& row) {
@@ -203,7 +204,7 @@ Json stacks_json(const Job& job, const Finding& finding, const Verdict& verdict,
   std::vector<Sets> headings;
   for (const Record& rank : job.ranks) {
     const Place place = place_of(rank, finding, verdict, full, places);
-    const size_t index = stacks.add(place.stack, rank.rank(), finding.blames(rank.rank()));
+    const size_t index = stacks.add(place.stack.plain(), rank.rank(), finding.blames(rank.rank()));
     headings.resize(stacks.all().size());
     headings[index].add(place.heading, rank.rank());
   }

@@ -21,7 +21,7 @@ std::string describe_idle(const analysis::Actor& thread) {
 }
 
 // Ranks mostly share their stacks, and each is resolved once.
-const std::string& Places::render_stack(const Record& rank, const analysis::Stack* stack) {
+const Text& Places::render_stack(const Record& rank, const analysis::Stack* stack) {
   const auto [entry, is_new] = known_.try_emplace({stack, rank.start_folder, rank.torch_folder});
   if (is_new) {
     Lines lines("");
@@ -31,7 +31,7 @@ const std::string& Places::render_stack(const Record& rank, const analysis::Stac
   return entry->second;
 }
 
-std::string Places::render_thread(const Record& rank, const analysis::Snapshot& snapshot) {
+Text Places::render_thread(const Record& rank, const analysis::Snapshot& snapshot) {
   if (!snapshot.machine_state) return render_stack(rank, snapshot.stack.get());
   Lines lines("");
   add_trace(lines, trace_of(rank, snapshot, symbolizer_), full_);
@@ -39,10 +39,10 @@ std::string Places::render_thread(const Record& rank, const analysis::Snapshot& 
 }
 
 // Empty if the snapshot shows nothing.
-std::string Places::render_snapshot(const Record& rank, const analysis::Snapshot& snapshot) {
-  std::string text = render_thread(rank, snapshot);
+Text Places::render_snapshot(const Record& rank, const analysis::Snapshot& snapshot) {
+  Text text = render_thread(rank, snapshot);
   if (const analysis::Snapshot* worker = awaited_worker(rank, snapshot))
-    text += " in a DataLoader worker:\n" + render_thread(rank, *worker);
+    text += Text(" in a DataLoader worker:\n") + render_thread(rank, *worker);
   return text;
 }
 
@@ -59,9 +59,10 @@ Place Places::of(const Record& rank) {
   // Inside MPI, the frames differ from one instant to the next and say nothing.
   const bool is_inside_mpi = open != nullptr && open->runtime == record::Runtime::mpi &&
                              last->state == record::State::started;
-  Place place{.stack = is_current(main) && !is_inside_mpi ? render_snapshot(rank, main) : ""};
+  Place place{.stack = is_current(main) && !is_inside_mpi ? render_snapshot(rank, main) : Text()};
   if (!place.stack.empty() && is_current(operating) && operating.stack)
-    place.stack += " on the thread of its last operation:\n" + render_snapshot(rank, operating);
+    place.stack +=
+        Text(" on the thread of its last operation:\n") + render_snapshot(rank, operating);
   if (open != nullptr) {
     place.heading = "in " + name_operation(rank, *open);
   } else if (place.stack.empty()) {

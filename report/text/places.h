@@ -6,6 +6,7 @@
 
 #include "analysis/graph/wait_graph.h"
 #include "report/names.h"
+#include "report/text/styled.h"
 
 namespace ranktrace::report {
 
@@ -14,7 +15,7 @@ std::string describe_idle(const analysis::Actor& thread);
 
 struct Place {
   std::string heading;  // "in barrier #4"; empty for a rank with a stack outside any operation.
-  std::string stack;
+  Text stack;
 };
 
 class Places {
@@ -26,15 +27,14 @@ class Places {
   Place of(const analysis::Record& rank);
 
  private:
-  const std::string& render_stack(const analysis::Record& rank, const analysis::Stack* stack);
-  std::string render_thread(const analysis::Record& rank, const analysis::Snapshot& snapshot);
-  std::string render_snapshot(const analysis::Record& rank, const analysis::Snapshot& snapshot);
+  const Text& render_stack(const analysis::Record& rank, const analysis::Stack* stack);
+  Text render_thread(const analysis::Record& rank, const analysis::Snapshot& snapshot);
+  Text render_snapshot(const analysis::Record& rank, const analysis::Snapshot& snapshot);
 
   analysis::Symbolizer& symbolizer_;
   bool full_;
   int64_t asked_;
-  std::map<std::tuple<const analysis::Stack*, std::string_view, std::string_view>, std::string>
-      known_;
+  std::map<std::tuple<const analysis::Stack*, std::string_view, std::string_view>, Text> known_;
 };
 
 }  // namespace ranktrace::report

@@ -51,7 +51,7 @@ size_t common_indent(const std::vector<std::string>& source) {
 
 // `offset` is that of the line's start.
 void add_line(std::string_view line, size_t offset, size_t indent, const Marks& marks,
-              std::vector<std::string>& quoted) {
+              std::vector<QuotedLine>& quoted) {
   std::string shown;
   std::string carets;
   const size_t first = line.find_first_not_of(kBlank);
@@ -65,19 +65,19 @@ void add_line(std::string_view line, size_t offset, size_t indent, const Marks& 
     carets.append(glyph.width, at < first ? ' ' : marks.at(offset + at));
     at += glyph.bytes;
   }
-  quoted.push_back(shown);
+  quoted.push_back({shown});
   carets.erase(carets.find_last_not_of(' ') + 1);
-  if (!carets.empty()) quoted.push_back(carets);
+  if (!carets.empty()) quoted.push_back({carets, Style::carets});
 }
 
 }  // namespace
 
-std::vector<std::string> quote(const analysis::Frame& frame,
-                               const std::vector<std::string>& source) {
+std::vector<QuotedLine> quote(const analysis::Frame& frame,
+                              const std::vector<std::string>& source) {
   if (source.empty()) return {};
   const Marks marks = marks_of(frame, source);
   const size_t indent = common_indent(source);
-  std::vector<std::string> quoted;
+  std::vector<QuotedLine> quoted;
   size_t offset = 0;
   size_t left_out = 0;
   for (size_t index = 0; index < source.size(); offset += source[index++].size() + 1) {
@@ -89,7 +89,8 @@ std::vector<std::string> quote(const analysis::Frame& frame,
       continue;
     }
     if (left_out > 0)
-      quoted.push_back(fmt::format("... {} more line{}", left_out, left_out == 1 ? "" : "s"));
+      quoted.push_back(
+          {fmt::format("... {} more line{}", left_out, left_out == 1 ? "" : "s"), Style::faint});
     left_out = 0;
     add_line(source[index], offset, indent, marks, quoted);
   }

@@ -5,11 +5,16 @@
 #include <vector>
 
 #include "report/names.h"
+#include "report/text/styled.h"
 
 namespace ranktrace::report {
 
+struct QuotedLine {
+  std::string text;
+  Style style = Style::plain;
+};
+
 // `source` holds the lines from the frame's line to its end line.
-std::vector<std::string> quote(const analysis::Frame& frame,
-                               const std::vector<std::string>& source);
+std::vector<QuotedLine> quote(const analysis::Frame& frame, const std::vector<std::string>& source);
 
 }  // namespace ranktrace::report

@@ -28,11 +28,11 @@ std::string_view first_line(std::string_view text) {
   return common::take_field(text, '\n');
 }
 
-void add_headline(Lines& lines, size_t indent, const std::string& title, std::string_view message,
-                  bool full) {
+void add_headline(Lines& lines, size_t indent, Style style, const std::string& title,
+                  std::string_view message, bool full) {
   message = common::slice(message, message.find_first_not_of('\n'));
   const std::string_view first = common::take_field(message, '\n');
-  lines.add(indent, first.empty() ? title : fmt::format("{}: {}", title, first));
+  lines.add(indent, style, first.empty() ? title : fmt::format("{}: {}", title, first));
   for (size_t count = 1; !message.empty(); ++count) {
     if (count == kMaxMessageLines && !full) return lines.add(4, "| ...");
     lines.add(4, fmt::format("| {}", common::take_field(message, '\n')));
@@ -78,17 +78,16 @@ std::vector<std::string> describe_suspects(const RankReport& report, size_t limi
   return parts;
 }
 
+// Follows the names of the ranks.
 std::string describe_bystanders(const Bystanders& group, const Verdict& verdict) {
   const bool one = group.ranks.size() == 1;
-  const std::string who = name_ranks(group.ranks);
   const char* was = one ? "was" : "were";
-  if (group.operation.empty()) return fmt::format("{} {} outside any operation", who, was);
+  if (group.operation.empty()) return fmt::format(" {} outside any operation", was);
   const std::string where = group.operation + name_location(group.location, " (", ")");
   if (!group.waited_for_culprit)
-    return fmt::format("{} {} {}in {}", who, was, group.is_open ? "" : "last seen ", where);
-  return fmt::format("{} {} waited for {} in {}", who,
-                     one ? "is a victim: it" : "are victims: they", name_ranks(verdict.culprits),
-                     where);
+    return fmt::format(" {} {}in {}", was, group.is_open ? "" : "last seen ", where);
+  return fmt::format(" {} waited for {} in {}", one ? "is a victim: it" : "are victims: they",
+                     name_ranks(verdict.culprits), where);
 }
 
 std::string describe_buffer_as(const char* side, const record::format::Buffer& buffer) {
@@ -98,10 +97,10 @@ std::string describe_buffer_as(const char* side, const record::format::Buffer& b
 
 }  // namespace
 
-std::string render_rank_report(const RankReport& report, bool full, std::string_view prefix) {
+Text render_rank_report(const RankReport& report, bool full, std::string_view prefix) {
   Lines lines(prefix);
   const bool has_own_error = !report.errors.empty() && report.errors.front().relation.empty();
-  add_headline(lines, 0, "ranktrace: " + report.headline,
+  add_headline(lines, 0, Style::strong, "ranktrace: " + report.headline,
                has_own_error ? report.errors.front().message : "", full);
   lines.add(2, describe_rank(*report.rank));
   add_trace(lines, report.stack, full);
@@ -111,7 +110,7 @@ std::string render_rank_report(const RankReport& report, bool full, std::string_
   }
   for (const Explanation& error : report.errors) {
     if (!error.relation.empty())
-      add_headline(lines, 1, error.relation + " " + error.name, error.message, full);
+      add_headline(lines, 1, Style::plain, error.relation + " " + error.name, error.message, full);
     add_trace(lines, error.trace, full);
   }
   if (report.errors.empty() && report.stack.empty() && report.location)
@@ -120,11 +119,11 @@ std::string render_rank_report(const RankReport& report, bool full, std::string_
   for (const std::string& part : describe_suspects(report, full ? SIZE_MAX : kMaxLaunches)) {
     lines.add(std::exchange(indent, 4), part);
   }
-  for (const std::string& note : report.notes) lines.add(2, "note: " + note);
+  for (const std::string& note : report.notes) lines.add(2, Style::warning, "note:", " " + note);
   return lines.text();
 }
 
-std::string render_victim(const RankReport& report, const analysis::Finding& finding) {
+Text render_victim(const RankReport& report, const analysis::Finding& finding) {
   const analysis::Record& rank = *report.rank;
   const bool is_culprit = finding.blames(rank.rank());
   const std::string where = name_location(report.location, " at ");
@@ -142,7 +141,7 @@ std::string render_victim(const RankReport& report, const analysis::Finding& fin
     }
   }
   Lines lines(rank_prefix(rank.rank()));
-  lines.add(0, "ranktrace: " + text);
+  lines.add(0, Style::strong, "ranktrace: " + text);
   return lines.text();
 }
 
@@ -151,9 +150,11 @@ void add_sides(Lines& lines, std::span<const ShownSide> sides, size_t limit) {
   size_t width = 0;
   for (const auto& side : shown) width = std::max(width, name_ranks(side.ranks).size());
   for (const auto& side : shown) {
-    lines.add(2,
-              fmt::format("{:{}}  {}{}", name_ranks(side.ranks), std::min<size_t>(width, 24),
-                          side.text, name_location(side.location, " (", ")")),
+    const std::string who = name_ranks(side.ranks);
+    const size_t padding = std::max(std::min<size_t>(width, 24), who.size()) - who.size();
+    lines.add(2, Style::strong, who,
+              fmt::format("{:{}}{}{}", "", padding + 2, side.text,
+                          name_location(side.location, " (", ")")),
               kMaxSideLine);
   }
   if (sides.size() > limit)
@@ -164,16 +165,15 @@ namespace {
 
 void add_standstills(Lines& lines, std::span<const ShownStandstill> standstills, size_t limit) {
   for (const ShownStandstill& each : standstills.first(std::min(limit, standstills.size())))
-    lines.add(2, fmt::format("{}: {}", name_rank(each.rank), each.text), kMaxSideLine);
+    lines.add(2, Style::strong, name_rank(each.rank), ": " + each.text, kMaxSideLine);
   if (standstills.size() > limit)
     lines.add(2, fmt::format("and {} more; --format json lists them", standstills.size() - limit));
 }
 
 // `room` multiplies how many rows and notes it may have.
-std::string render_verdict_in(size_t room, const Verdict& verdict, std::string_view folder,
-                              std::string_view title) {
+Text render_verdict_in(size_t room, const Verdict& verdict, std::string_view folder,
+                       std::string_view title) {
   Lines lines(kJobPrefix);
-  lines.add(0, fmt::format("{}: {}", title, verdict.summary), 2 * kMaxVerdictLine);
   add_standstills(lines, verdict.standstills, kMaxStandstills * room);
   add_sides(lines, verdict.sides, kMaxSides * room);
   if (!verdict.message.empty()) lines.add(2, first_line(verdict.message), kMaxVerdictLine);
@@ -187,7 +187,9 @@ std::string render_verdict_in(size_t room, const Verdict& verdict, std::string_v
   for (size_t index = 0; index < verdict.bystanders.size(); ++index) {
     const Bystanders& group = verdict.bystanders[index];
     const size_t places = verdict.sides.empty() ? kMaxPlaces : 2;
-    if (index < places) lines.add(2, describe_bystanders(group, verdict), kMaxVerdictLine);
+    if (index < places)
+      lines.add(2, Style::strong, name_ranks(group.ranks), describe_bystanders(group, verdict),
+                kMaxVerdictLine);
     if (index >= places) elsewhere += group.ranks.size();
   }
   if (elsewhere > 0) lines.add(2, fmt::format("other ranks, {} in all, were elsewhere", elsewhere));
@@ -196,19 +198,25 @@ std::string render_verdict_in(size_t room, const Verdict& verdict, std::string_v
   for (const std::string& note : std::span(verdict.notes).subspan(first_note))
     lines.add(2, note, kMaxVerdictLine);
   if (!folder.empty()) lines.add(2, "more: ranktrace report " + shell_word(folder));
-  return lines.text();
+  return render_headline(verdict, title) + lines.text();
 }
 
 }  // namespace
 
-std::string render_verdict(const Verdict& verdict, std::string_view folder,
-                           std::string_view title) {
+Text render_headline(const Verdict& verdict, std::string_view title) {
+  Lines lines(kJobPrefix);
+  lines.add(0, verdict.kind == analysis::Kind::healthy ? Style::healthy : Style::trouble,
+            fmt::format("{}: {}", title, verdict.summary), {}, 2 * kMaxVerdictLine);
+  return lines.text();
+}
+
+Text render_verdict(const Verdict& verdict, std::string_view folder, std::string_view title) {
   return render_verdict_in(1, verdict, folder, title);
 }
 
-std::string render_report(const analysis::Job& job, const Verdict& verdict, bool full) {
+Text render_report(const analysis::Job& job, const Verdict& verdict, bool full) {
   constexpr size_t kMaxEarlierJobs = 5;
-  std::string text;
+  Text text;
   if (verdict.report)
     text = render_rank_report(*verdict.report, full, rank_prefix(verdict.report->rank->rank()));
   Lines others(kJobPrefix);
@@ -222,8 +230,8 @@ std::string render_report(const analysis::Job& job, const Verdict& verdict, bool
   return others.text() + text + render_verdict_in(kRoomOfReport, verdict, {}, "verdict");
 }
 
-std::string render_operations(const analysis::Job& job, analysis::Symbolizer& symbolizer) {
-  std::string text;
+Text render_operations(const analysis::Job& job, analysis::Symbolizer& symbolizer) {
+  Text text;
   for (const analysis::Record& rank : job.ranks) {
     Lines lines(rank_prefix(rank.rank()));
     for (const analysis::Operation& operation : rank.operations) {

@@ -8,7 +8,6 @@
 
 #include "common/files.h"
 #include "common/output.h"
-#include "report/text/colour.h"
 #include "report/text/lines.h"
 
 namespace ranktrace::report {
@@ -16,7 +15,7 @@ namespace ranktrace::report {
 inline void warn(std::string_view text) {
   Lines lines(kJobPrefix);
   lines.add(0, text);
-  common::write_lines(STDERR_FILENO, lines.text());
+  common::write_lines(STDERR_FILENO, lines.text().plain());
 }
 
 inline void print(std::string_view text) {
@@ -25,7 +24,19 @@ inline void print(std::string_view text) {
   }
 }
 
+// A terminal whose TERM is set, and not to "dumb".
+inline bool takes_escapes(int descriptor) {
+  const std::string_view terminal = common::environment("TERM");
+  return isatty(descriptor) != 0 && !terminal.empty() && terminal != "dumb";
+}
+
+inline bool takes_colour(int descriptor) {
+  return takes_escapes(descriptor) && common::environment("NO_COLOR").empty();
+}
+
 // For text that a person reads, and never for what a program does.
-inline void print_coloured(std::string_view lines) { print(coloured_for(STDOUT_FILENO, lines)); }
+inline void print_coloured(const Text& text) {
+  print(takes_colour(STDOUT_FILENO) ? text.coloured() : text.plain());
+}
 
 }  // namespace ranktrace::report

@@ -24,21 +24,24 @@ constexpr size_t kInnerUserFrames = 8;
 constexpr size_t kMaxPeriod = 12;
 constexpr size_t kMinRepeats = 4;
 
-std::string title_of(const Frame& frame, bool full) {
+void add_title(Lines& lines, const Frame& frame, bool full) {
+  const size_t limit = full ? SIZE_MAX : 1000;
   const std::string& function = full ? frame.full_function : frame.function;
   if (frame.line <= 0 && frame.language == Language::native) {
     const std::string_view module = frame.module.empty() ? "?" : common::base_name(frame.module);
-    if (function.empty()) return fmt::format("{}+{:#x}", module, frame.address);
-    return fmt::format("{}  ({})", function, module);
+    return lines.add(kIndent,
+                     function.empty() ? fmt::format("{}+{:#x}", module, frame.address)
+                                      : fmt::format("{}  ({})", function, module),
+                     limit);
   }
-  std::string title = fmt::format("{}:{} in {}", full ? frame.file : frame.short_file, frame.line,
-                                  function.empty() ? "?" : function);
-  if (frame.is_inlined) title += " (inlined)";
+  std::string rest = " in " + (function.empty() ? "?" : function);
+  if (frame.is_inlined) rest += " (inlined)";
   if (frame.inline_depth > 0) {
-    title += fmt::format(" (compiled, inline depth {}{})", frame.inline_depth - 1,
-                         frame.is_approximate ? ", in a fused kernel" : "");
+    rest += fmt::format(" (compiled, inline depth {}{})", frame.inline_depth - 1,
+                        frame.is_approximate ? ", in a fused kernel" : "");
   }
-  return title;
+  lines.add(kIndent, Style::place,
+            fmt::format("{}:{}", full ? frame.file : frame.short_file, frame.line), rest, limit);
 }
 
 void add_frame(Lines& lines, const Frame& frame, bool full) {
@@ -46,11 +49,12 @@ void add_frame(Lines& lines, const Frame& frame, bool full) {
     lines.add(kIndent, "under " + frame.context_manager);
     if (!full) return;
   }
-  lines.add(kIndent, title_of(frame, full), full ? SIZE_MAX : 1000);
+  add_title(lines, frame, full);
   if (frame.origin != Origin::user) return;
   const analysis::Excerpt excerpt = analysis::excerpt_of(frame);
   if (!excerpt.problem.empty()) lines.add(kSourceIndent, "(" + excerpt.problem + ")");
-  for (const std::string& line : quote(frame, excerpt.lines)) lines.add(kSourceIndent, line);
+  for (const QuotedLine& line : quote(frame, excerpt.lines))
+    lines.add(kSourceIndent, line.style, line.text);
 }
 
 // Besides the user's frames: context managers, the Python frame that raised, and the last few
@@ -98,8 +102,9 @@ void add_fold(Lines& lines, std::span<const Frame> frames) {
   if (count == 0 || kinds.front() == "interpreter") return;
   const std::string last = kinds.back();
   kinds.pop_back();
-  lines.add(kIndent, fmt::format("... {} {}{}{} frame{}", count, fmt::join(kinds, ", "),
-                                 kinds.empty() ? "" : " and ", last, count == 1 ? "" : "s"));
+  lines.add(kIndent, Style::faint,
+            fmt::format("... {} {}{}{} frame{}", count, fmt::join(kinds, ", "),
+                        kinds.empty() ? "" : " and ", last, count == 1 ? "" : "s"));
 }
 
 bool is_same_place(const Frame& left, const Frame& right) {
@@ -157,7 +162,8 @@ void add_folded_trace(Lines& lines, const Trace& trace) {
     }
     if (index + 1 == round_end) {
       end_fold(round_end);
-      lines.add(kIndent, fmt::format("... the same {} more times", recursion.second - 1));
+      lines.add(kIndent, Style::faint,
+                fmt::format("... the same {} more times", recursion.second - 1));
       index += recursion.first * (recursion.second - 1);
       fold_start = index + 1;
     }

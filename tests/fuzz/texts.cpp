@@ -115,9 +115,10 @@ bool fuzz_sources(Random& random) {
   };
   const analysis::Frame frame{.column = column_in(lines.front()),
                               .end_column = column_in(lines.back())};
-  const std::vector<std::string> quoted = report::quote(frame, lines);
+  const std::vector<report::QuotedLine> quoted = report::quote(frame, lines);
   require(quoted.size() <= 14, "a quotation is short");
-  require(std::none_of(quoted.begin(), quoted.end(), has_controls), "a quotation is printable");
+  for (const report::QuotedLine& line : quoted)
+    require(!has_controls(line.text), "a quotation is printable");
   return true;
 }
 

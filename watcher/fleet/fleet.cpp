@@ -21,23 +21,23 @@ std::string shared_outcome_path(const std::string& job_folder) {
   return std::string(record::meeting_path(job_folder, "outcome"));
 }
 
-Outcome outcome_of(const Verdict& verdict, bool has_failed, std::string text) {
+Outcome outcome_of(const Verdict& verdict, bool has_failed, const report::Text& text) {
   return {.kind = verdict.kind,
           .culprits = verdict.culprits,
           .step = verdict.step,
           .has_failed = has_failed,
-          .text = std::move(text)};
+          .text = text.without(report::Style::prefix)};
 }
 
 }  // namespace
 
-void Fleet::tell_verdict(const Job& job, const Verdict& verdict, const std::string& text) {
+void Fleet::tell_verdict(const Job& job, const Verdict& verdict, const report::Text& text) {
   if (!is_on()) return;
   share(job, outcome_of(verdict, has_failed_rank(job), text));
   log_event(job, verdict, false);
 }
 
-void Fleet::tell_notice(const Job& job, const Verdict& verdict, const std::string& text) {
+void Fleet::tell_notice(const Job& job, const Verdict& verdict, const report::Text& text) {
   if (!is_on()) return;
   Outcome outcome = outcome_of(verdict, false, text);
   outcome.is_notice = true;

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "common/clock.h"
+#include "report/text/styled.h"
 #include "report/verdict/verdict.h"
 #include "watcher/fleet/outcome.h"
 #include "watcher/fleet/target.h"
@@ -17,9 +18,9 @@ class Fleet {
 
   // The same words that go to the job's log.
   void tell_verdict(const analysis::Job& job, const report::Verdict& verdict,
-                    const std::string& text);
+                    const report::Text& text);
   void tell_notice(const analysis::Job& job, const report::Verdict& verdict,
-                   const std::string& text);
+                   const report::Text& text);
 
   // A wait has ended, or a straggler has caught up.
   void tell_recovery(const analysis::Job& job);

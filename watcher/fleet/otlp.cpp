@@ -75,7 +75,8 @@ void add_exception(Attributes& attributes, const Verdict& verdict) {
   attributes.add("exception.message",
                  error != nullptr && !error->message.empty() ? error->message : verdict.summary);
   if (verdict.report)
-    attributes.add("exception.stacktrace", report::render_rank_report(*verdict.report, false, ""));
+    attributes.add("exception.stacktrace",
+                   report::render_rank_report(*verdict.report, false, "").plain());
 }
 
 Json attributes_of(const Verdict& verdict) {

@@ -8,7 +8,6 @@
 
 #include "common/files.h"
 #include "common/text.h"
-#include "report/text/lines.h"
 
 namespace ranktrace::watcher {
 
@@ -16,8 +15,7 @@ std::string Outcome::message() const {
   constexpr size_t kMaxBytes = 4096;
   std::string lines;
   for (std::string_view rest = text; !rest.empty();) {
-    std::string_view line = common::take_field(rest, '\n');
-    if (line.starts_with(report::kJobPrefix)) line.remove_prefix(report::kJobPrefix.size());
+    const std::string_view line = common::take_field(rest, '\n');
     if (lines.size() + line.size() >= kMaxBytes) break;
     lines.append(line).append("\n");
   }

@@ -15,7 +15,7 @@ struct Outcome {
   std::optional<int64_t> step;
   bool is_notice = false;   // Of a long wait, which may yet end.
   bool has_failed = false;  // A rank has, so the job will not be healthy again.
-  std::string text;         // As in the log. Empty if nothing is to be said.
+  std::string text;         // Without the log's prefix. Empty if nothing is to be said.
 
   bool operator==(const Outcome&) const = default;
 
@@ -24,7 +24,7 @@ struct Outcome {
     return kind == other.kind && culprits == other.culprits;
   }
 
-  // The text without the log's prefix: as many whole lines as Kubernetes keeps.
+  // As many whole lines of the text as Kubernetes keeps.
   [[nodiscard]] std::string message() const;
 };
 

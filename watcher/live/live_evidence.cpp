@@ -8,6 +8,7 @@
 #include "common/futex.h"
 #include "common/process.h"
 #include "common/settings.h"
+#include "common/timing.h"
 #include "record/live/live_folder.h"
 #include "record/live/writer.h"
 #include "watcher/live/snapshot_request.h"
@@ -18,7 +19,6 @@ namespace {
 using analysis::Actor;
 using analysis::Job;
 using analysis::Record;
-using common::kSecond;
 using record::shared;
 
 template <typename Change>
@@ -36,7 +36,7 @@ bool is_alive(const Record& rank) {
 
 bool take_due_snapshots(const Job& job, bool is_asked) {
   const auto has_waited = [](const Actor& thread) {
-    return thread.waits() && thread.quiet_time >= timing::kSettledWait * 3 / 4;
+    return thread.waits() && thread.quiet_time >= timing::kWaitBeforeSnapshots;
   };
   if (!common::is_on(common::setting::kSnapshots)) return false;
   const analysis::WaitGraph graph = analysis::graph_waits(job);
@@ -51,10 +51,11 @@ bool take_due_snapshots(const Job& job, bool is_asked) {
     const analysis::Snapshot* last = thread.snapshot;
     const bool is_stale = last != nullptr && !is_ending &&
                           thread.rank->copy_time - last->time >
-                              std::clamp(thread.quiet_time / 4, 2 * kSecond, 30 * kSecond);
+                              std::clamp(thread.quiet_time / 4, timing::kShortestSnapshotLife,
+                                         timing::kLongestSnapshotLife);
     if (thread.state != analysis::ActorState::ended &&
         analysis::fate_of(*thread.rank) == analysis::Fate::running &&
-        thread.quiet_time >= timing::kSettledWait / 2 && (last == nullptr || is_stale))
+        thread.quiet_time >= timing::kQuietBeforeSnapshot && (last == nullptr || is_stale))
       due.push_back(thread.rank);
   }
   return request_snapshots(due, false);
@@ -95,7 +96,7 @@ void end_hanging_job(const Job& job) {
       job, [](const record::LiveHeader& header) { shared(header.control().ends_job).store(1); });
   change_headers(job,
                  [](const record::LiveHeader& header) { common::ring(header.control().bell); });
-  common::wait_until(2 * kSecond,
+  common::wait_until(timing::kExitOnHang,
                      [&] { return std::none_of(job.ranks.begin(), job.ranks.end(), is_alive); });
   for (const Record& rank : job.ranks) {
     if (is_alive(rank)) kill(rank.identity.pid, SIGKILL);

@@ -20,7 +20,7 @@ std::string report_on(const std::string& path, record::format::Ref error,
     report.errors = report::explain(rank, *rank.asked_about, symbolizer);
     report.headline = "caught " + report.errors.front().name;
     note_gaps(report, symbolizer);
-    return render_for_log(report);
+    return render_for_log(report).plain();
   } catch (const record::ReadError&) {
     return {};
   }

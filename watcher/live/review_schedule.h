@@ -5,6 +5,7 @@
 #include <cstdint>
 
 #include "common/clock.h"
+#include "common/timing.h"
 
 namespace ranktrace::watcher {
 
@@ -15,12 +16,8 @@ class ReviewSchedule {
   bool is_due(bool has_events, int64_t newest_quiet);
   void note_review(int64_t cost);
 
-  static constexpr int64_t kQuietTime = common::kSecond;
-
  private:
-  static constexpr int64_t kMaxCredit = 400 * common::kMillisecond;
-
-  int64_t credit_ = kMaxCredit;
+  int64_t credit_ = timing::kReviewCredit;
   int64_t last_cost_ = 0;
   int64_t last_look_ = common::now();
   int64_t last_review_ = common::now();

@@ -5,6 +5,7 @@
 
 #include "analysis/knowledge/evidence.h"
 #include "common/futex.h"
+#include "common/timing.h"
 #include "record/live/live_folder.h"
 #include "record/live/writer.h"
 
@@ -26,14 +27,14 @@ bool request_snapshots(std::span<const analysis::Record* const> ranks, bool may_
     shared(header.control().snapshots_wanted).fetch_add(1);
     common::ring(header.control().bell);
   }
-  common::wait_until((may_signal ? 1000 : 250) * common::kMillisecond, [&] {
+  common::wait_until(may_signal ? timing::kSignalledSnapshot : timing::kSilentSnapshot, [&] {
     return std::all_of(asked.begin(), asked.end(), [](const record::LiveHeader& header) {
       return shared(header.control().snapshots_taken).load() ==
              shared(header.control().snapshots_wanted).load();
     });
   });
   // Workers answer by themselves, and nothing says how many there are.
-  if (!asked.empty()) common::wait_until(20 * common::kMillisecond, [] { return false; });
+  if (!asked.empty()) common::wait_until(timing::kWorkerSnapshots, [] { return false; });
   return !asked.empty();
 }
 

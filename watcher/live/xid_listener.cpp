@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "common/clock.h"
+#include "common/timing.h"
 #include "watcher/live/nvml_abi.h"
 
 namespace ranktrace::watcher {
@@ -24,7 +25,7 @@ namespace {
 
 using nvml::Event;
 
-constexpr unsigned kWaitMilliseconds = 200;
+constexpr unsigned kWaitMilliseconds = timing::as_milliseconds(timing::kXidWait);
 constexpr size_t kMaxEvents = 64;
 
 struct Nvml {

@@ -60,11 +60,11 @@ bool Member::look_for_company() {
   return has_company();
 }
 
-std::string Member::step() {
+report::Text Member::step() {
   tick();
   const auto printer = ranks_.by_number().find(coordinator_.round().printer);
   if (printer != ranks_.by_number().end() && !printer->second.is_waiting())
-    text_to_print_ += std::exchange(verdict_for_rank_, {});
+    text_to_print_.append(std::exchange(verdict_for_rank_, {}));
   return std::exchange(text_to_print_, {});
 }
 
@@ -89,7 +89,7 @@ std::string Member::take_verdict_for(int rank) {
   return rank == coordinator_.round().printer ? std::exchange(verdict_for_rank_, {}) : "";
 }
 
-std::string Member::conclude(const analysis::Job& node, bool repeat) {
+report::Text Member::conclude(const analysis::Job& node, bool repeat) {
   mark_as_lingering(live_folder_, setup_.world_size);
   ended_node_ = &node;
   repeats_verdict_ = repeat;
@@ -100,7 +100,7 @@ std::string Member::conclude(const analysis::Job& node, bool repeat) {
     tick();
   }
   ended_node_ = nullptr;
-  return std::exchange(verdict_for_rank_, {}) + std::exchange(text_to_print_, {});
+  return report::Text(std::exchange(verdict_for_rank_, {})) + std::exchange(text_to_print_, {});
 }
 
 void Member::leave() {
@@ -174,7 +174,7 @@ void Member::perform(const task::TellFleetEarly& /*tell*/) {
 void Member::perform(const task::WriteVerdict& /*write*/) {
   Announcer& announcer = lead_->announcer;
   announcer.note_printed_verdict(
-      announcer.publish(lead_->job, announcer.make_verdict(lead_->job, lead_->finding)));
+      announcer.publish(lead_->job, announcer.make_verdict(lead_->job, lead_->finding)).plain());
   results_.emplace_back(event::VerdictWritten{announcer.printed_verdict()});
 }
 

@@ -24,7 +24,7 @@ class Member {
   bool look_for_company();
 
   // Returns what is to be printed.
-  std::string step();
+  report::Text step();
 
   // Raises an alarm if this node's own records show anything new.
   void consider(const analysis::Job& node, const analysis::Diagnosis& finding);
@@ -39,7 +39,7 @@ class Member {
   [[nodiscard]] bool is_told_to_end_job() const { return coordinator_.round().ends_job; }
 
   // Once the ranks are gone: publishes their records, and stays until a leader has taken notice.
-  std::string conclude(const analysis::Job& node, bool repeat);
+  report::Text conclude(const analysis::Job& node, bool repeat);
 
   // The same for a node that has met no other.
   void leave();
@@ -87,7 +87,7 @@ class Member {
   nodes::Coordinator coordinator_;
   std::vector<nodes::Event> results_;
   std::unique_ptr<Lead> lead_;
-  std::string text_to_print_;
+  report::Text text_to_print_;
   std::string verdict_for_rank_;
 
   // The arguments of `conclude`, while it runs.

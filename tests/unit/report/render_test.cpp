@@ -53,7 +53,10 @@ TEST(Anchor, IsTheOperatorThatRunsLast) {
 TEST(Quote, ALongCallKeepsItsEnds) {
   const std::vector<std::string> source{"  y = f(", "    1,", "    2,", "    3,",
                                         "    4,",   "    5,", "    6,", "  )"};
-  EXPECT_THAT(quote({.column = 6, .end_column = 3}, source),
+  std::vector<std::string> quoted;
+  for (const QuotedLine& line : quote({.column = 6, .end_column = 3}, source))
+    quoted.push_back(line.text);
+  EXPECT_THAT(quoted,
               ElementsAre("y = f(", "    ~^", "  1,", "  ^^", "... 5 more lines", ")", "^"));
 }
 
@@ -68,7 +71,7 @@ TEST(Quote, AnyTextAndColumnsGivePrintableLines) {
     }
     const Frame frame{.column = static_cast<int>(random() % 18) - 1,
                       .end_column = static_cast<int>(random() % 18) - 1};
-    for (const std::string& line : quote(frame, source)) ASSERT_EQ(printable(line), line);
+    for (const QuotedLine& line : quote(frame, source)) ASSERT_EQ(printable(line.text), line.text);
   }
 }
 
@@ -79,6 +82,20 @@ TEST(Printable, EscapesWhatATerminalWouldObey) {
   EXPECT_EQ(shell_word("a/b.c"), "a/b.c");
   EXPECT_EQ(shell_word("it's $x"), "'it'\\''s $x'");
   EXPECT_EQ(shell_word("-a\n"), "./$'-a\\x0a'");
+}
+
+TEST(Styles, ComeFromTheWriterAndNeverFromTheWords) {
+  Lines lines("[rank1]: ");
+  lines.add(0, "verdict: healthy");
+  lines.add(2, Style::place, "a\x1b.py:3", " in f");
+  lines.add(0, Style::strong, "rank 12345", " is cut", 6);
+  const Text text = Text("first\n") + lines.text();
+  EXPECT_EQ(text.without(Style::prefix),
+            "first\nverdict: healthy\n  a\\x1b.py:3 in f\nrank 1...\n");
+  const std::string prefix = "\x1b[2m[rank1]: \x1b[0m";
+  EXPECT_EQ(text.coloured(), "first\n" + prefix + "verdict: healthy\n" + prefix +
+                                 "  \x1b[36ma\\x1b.py:3\x1b[0m in f\n" + prefix +
+                                 "\x1b[1mrank 1...\x1b[0m\n");
 }
 
 Frame native(const std::string& function, Origin origin) {
@@ -95,7 +112,7 @@ TEST(Trace, RunsAndRecursionFold) {
                {native("kernel", Origin::library), native("__cxa_throw", Origin::machinery)});
   Lines lines("");
   add_trace(lines, trace, false);
-  EXPECT_EQ(lines.text(),
+  EXPECT_EQ(lines.text().plain(),
             "  main  (a.so)\n"
             "  visit  (a.so)\n"
             "  ... 1 dispatcher frame\n"
@@ -108,9 +125,9 @@ TEST(Trace, ADeepStackKeepsItsEnds) {
   for (char name = 'a'; name <= 'z'; ++name) trace.push_back(native({name}, Origin::user));
   Lines lines("");
   add_trace(lines, trace, false);
-  EXPECT_THAT(lines.text(),
+  EXPECT_THAT(lines.text().plain(),
               testing::StartsWith("  a  (a.so)\n  b  (a.so)\n  ... 16 user frames\n  s  "));
-  EXPECT_THAT(lines.text(), testing::EndsWith("  z  (a.so)\n"));
+  EXPECT_THAT(lines.text().plain(), testing::EndsWith("  z  (a.so)\n"));
 }
 
 TEST(Verdict, FitsWhatKubernetesKeeps) {
@@ -118,7 +135,7 @@ TEST(Verdict, FitsWhatKubernetesKeeps) {
   Verdict verdict{.summary = long_text, .message = long_text};
   verdict.notes.assign(100, long_text);
   verdict.bystanders.assign(100, {.ranks = {1}, .operation = long_text});
-  EXPECT_LT(render_verdict(verdict, "records/job-1").size(), 4096U);
+  EXPECT_LT(render_verdict(verdict, "records/job-1").plain().size(), 4096U);
 }
 
 }  // namespace

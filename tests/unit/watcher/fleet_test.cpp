@@ -17,7 +17,8 @@ TEST(Fleet, AMessageIsCutBetweenLines) {
   for (int count = 0; count < 100; ++count) line += "é";
   report::Lines lines(report::kJobPrefix);
   for (int count = 0; count < 30; ++count) lines.add(0, line);
-  const std::string message = Outcome{.text = lines.text()}.message();
+  const std::string message =
+      Outcome{.text = lines.text().without(report::Style::prefix)}.message();
   EXPECT_EQ(message.size(), 4096 / 201 * 201);
   EXPECT_TRUE(message.starts_with(line) && message.ends_with(line + "\n"));
 }
