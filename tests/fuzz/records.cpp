@@ -1,11 +1,9 @@
 // From a record's bytes to the diagnosis and every form of the report.
-#include <cstring>
 #include <nlohmann/json.hpp>
 
 #include "analysis/load/load.h"
 #include "analysis/rules/diagnose.h"
 #include "common/files.h"
-#include "common/hash.h"
 #include "common/text.h"
 #include "random_job.h"
 #include "record/format.h"
@@ -14,6 +12,7 @@
 #include "report/text/report_text.h"
 #include "report/timeline/trace.h"
 #include "targets.h"
+#include "tests/unit/record/forgery.h"
 
 namespace ranktrace::fuzz {
 namespace {
@@ -45,18 +44,15 @@ void check_pictures(const analysis::Job& job, const analysis::Finding& finding,
 
 // The seal is made last, as a forger would, so that the reader's other checks are all there is.
 void save_record(const std::string& path, Random& random, bool is_damaged) {
-  std::string bytes(size_t{32} << 10, '\0');
+  std::string bytes(size_t{48} << 10, '\0');
   const common::File file(path.c_str(), O_RDWR);
   common::read_at(file.descriptor(), bytes, 0);
-  format::Header header{};
-  std::memcpy(&header, bytes.data(), sizeof header);
-  bytes.resize(header.layout.arena.offset + header.arena_used);
+  std::vector<record::LooseSection> sections = record::take_apart(bytes);
+  const auto header = record::item_from<format::Header>(sections.front().bytes);
+  sections.back().bytes.resize(header.arena_used);
+  bytes = record::put_together(sections);
   if (is_damaged) random.damage_fields(bytes);
-
-  char* const seal_field = &bytes[offsetof(format::Header, seal)];
-  std::memset(seal_field, 0, sizeof header.seal);
-  header.seal = common::mix_bytes(0, bytes.data(), bytes.size()) | 1U;
-  std::memcpy(seal_field, &header.seal, sizeof header.seal);
+  record::reseal(bytes);
   if (is_damaged && random.one_in(30)) bytes.resize(random.below(bytes.size()));
   require(common::write_all(file.descriptor(), bytes) &&
               ftruncate(file.descriptor(), static_cast<off_t>(bytes.size())) == 0,
@@ -69,9 +65,9 @@ void check_reports(const analysis::Job& job, Random& random) {
   const report::Verdict verdict = report::make_verdict(job, finding, symbolizer);
   for (const int culprit : verdict.culprits)
     require(culprit >= 0 && culprit < job.world_size, "a culprit is a rank of the job");
-  require(report::render_verdict(verdict).size() < 4096, "a verdict is under 4 KB");
-  check_lines(report::render_report(job, verdict, random.one_in(2)));
-  check_lines(report::render_operations(job, symbolizer));
+  require(report::render_verdict(verdict).plain().size() < 4096, "a verdict is under 4 KB");
+  check_lines(report::render_report(job, verdict, random.one_in(2)).plain());
+  check_lines(report::render_operations(job, symbolizer).plain());
   require(
       report::report_json(job, verdict, random.one_in(8) ? &symbolizer : nullptr).starts_with('{'),
       "the report is JSON");

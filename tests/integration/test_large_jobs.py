@@ -6,6 +6,7 @@ import subprocess
 import pytest
 
 from harness import RANKTRACE, ranktrace
+from record_harness import operation_slots
 
 RANKS, CULPRIT = 2048, 1365
 
@@ -38,7 +39,7 @@ def test_a_culprit_whose_old_operations_are_damaged_is_not_believed(tmp_path):
     generate(tmp_path, "mismatch", ranks=128)
     record = tmp_path / "rank-85.rec"
     damaged = bytearray(record.read_bytes())
-    damaged[4096 + 30] ^= 1
+    damaged[operation_slots(damaged)[0] + 30] ^= 1
     record.write_bytes(damaged)
     found = report(tmp_path, "--history", "20")
     assert found["verdict"]["culprit_ranks"] == []

@@ -7,6 +7,7 @@ import pytest
 
 from flight_harness import report
 from harness import ROOT, TIME_LIMIT, ranktrace
+from record_harness import operation_slots
 
 STORED = ROOT / "tests/unit/data/format-1"
 FORMS = {
@@ -64,7 +65,7 @@ def test_damage_in_the_unread_part_of_a_renamed_record_is_noticed(tmp_path):
     subprocess.run(command, check=True, timeout=TIME_LIMIT)
     (culprit,) = tmp_path.rglob("rank-2.rec")
     data = bytearray(culprit.read_bytes())
-    data[4096 + 30] ^= 1
+    data[operation_slots(data)[0] + 30] ^= 1
     culprit.unlink()
     culprit.with_name("copy").write_bytes(data)
     assert report("--history", "8", tmp_path)["missing_ranks"] == [2]

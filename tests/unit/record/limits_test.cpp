@@ -58,6 +58,10 @@ class LimitsTest : public testing::Test {
     fs::remove_all(folder);
   }
 
+  [[nodiscard]] format::Directory& directory() const {
+    return *reinterpret_cast<format::Directory*>(writer.file().data());
+  }
+
   void expect_answer(const char* answer, size_t room = 16 * kMebibyte) {
     const auto read = [&]() -> std::string {
       try {
@@ -94,13 +98,13 @@ TEST_F(LimitsTest, ARecordWithinTheLimitsIsReadUnderTheSameCap) {
 }
 
 TEST_F(LimitsTest, ARecordOver256MiB) {
-  writer.header().layout.arena.size = format::kMaxFileSize;
+  directory().sections[directory().section_count - 1].size = format::kMaxFileSize;
   fs::resize_file(path, size_t{2} * format::kMaxFileSize);
   expect_answer("damaged");
 }
 
 TEST_F(LimitsTest, AHugeFileThatIsNoRecord) {
-  writer.header().magic = {};
+  directory().magic = {};
   fs::resize_file(path, size_t{8} << 30);
   expect_answer("not a ranktrace record");
 }
