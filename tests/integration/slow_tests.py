@@ -57,7 +57,7 @@ PATTERNS = {
     "test_recipes.py": "test_accelerate_launch test_lightning*",
     "test_repro.py": """
         test_verdict[* !*-openmpi] !*-mpich] !*[evaluation_error] !*[oom_skips_step]
-        !*[early_stop_on_one_rank]
+        !*[early_stop_on_one_rank] !*[skipped_new_group]
     """,
     "test_slurm.py": "*",
     "test_timeline.py": "*",
@@ -69,6 +69,7 @@ PATTERNS = {
     """,
     "test_torch_tags.py": """
         * !test_adapter[current] !test_fallback_without_a_compiled_adapter[current]
+        !test_a_rank_with_the_adapter_agrees_with_one_without[current]
     """,
 }
 

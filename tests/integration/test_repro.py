@@ -40,6 +40,7 @@ EXPECTED = {
     "oom_skips_step": ("mismatch", [2]),
     "rank0_logs_synced_metric": ("mismatch", [0]),
     "raw_frames": ("exception", [1]),
+    "skipped_new_group": ("mismatch", [3]),
     "spawned_rank_error": ("exception", [1]),
     "stale_lock_wait_chain": ("stuck", [3]),
     "straggler_slow_input": ("straggler", [2]),
