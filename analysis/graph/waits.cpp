@@ -1,5 +1,6 @@
 #include "analysis/graph/waits.h"
 
+#include <algorithm>
 #include <map>
 
 #include "analysis/model/operations.h"
@@ -33,6 +34,42 @@ std::vector<Wait> fold_waits(const WaitGraph& graph, std::span<const ActorId> ac
     waits[entry->second].ranks.push_back(actor.rank->rank());
   }
   for (Wait& wait : waits) wait.ranks = sorted_once(std::move(wait.ranks));
+  return waits;
+}
+
+std::vector<Wait> fold_sibling_groups(std::vector<Wait> waits, const RankSet& culprits) {
+  constexpr size_t kFewestFolded = 4;
+  using Key = std::tuple<std::string_view, std::string_view, uint64_t, std::string, bool>;
+  std::map<Key, std::map<uint64_t, Wait*>> siblings;
+  for (Wait& wait : waits) {
+    const Operation& operation = *wait.operation;
+    const Group* group = wait.rank->find_group(operation.group);
+    const auto is_awaited = [&](int rank) {
+      return std::binary_search(wait.awaited.begin(), wait.awaited.end(), rank);
+    };
+    if (group == nullptr || operation.channel() != Channel::collective ||
+        std::any_of(culprits.begin(), culprits.end(), is_awaited))
+      continue;
+    siblings[{operation.name, group->name, operation.sequence, key_of(wait.place->site.get()),
+              wait.has_not_started}]
+        .try_emplace(group->id, &wait);
+  }
+  for (const auto& [key, by_group] : siblings) {
+    if (by_group.size() < kFewestFolded) continue;
+    Wait* first = by_group.begin()->second;
+    RankSet ranks;
+    RankSet awaited;
+    for (const auto& [group, wait] : by_group) {
+      first = std::min(first, wait);
+      ranks.insert(ranks.end(), wait->ranks.begin(), wait->ranks.end());
+      awaited.insert(awaited.end(), wait->awaited.begin(), wait->awaited.end());
+      wait->ranks.clear();
+    }
+    first->ranks = sorted_once(std::move(ranks));
+    first->awaited = sorted_once(std::move(awaited));
+    first->sibling_groups = by_group.size() - 1;
+  }
+  std::erase_if(waits, [](const Wait& wait) { return wait.ranks.empty(); });
   return waits;
 }
 

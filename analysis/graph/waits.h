@@ -12,9 +12,14 @@ struct Wait {
   const Operation* operation = nullptr;
   const Operation* place = nullptr;
   bool has_not_started = false;  // Their GPUs have not come to the operation.
+  size_t sibling_groups = 0;     // Other groups of that name, in which the rest of them wait.
 };
 
 // In the order of each one's first actor.
 std::vector<Wait> fold_waits(const WaitGraph& graph, std::span<const ActorId> actors);
+
+// In a large job one wait repeats in many groups of the same name. These become one, except where
+// they wait for a culprit.
+std::vector<Wait> fold_sibling_groups(std::vector<Wait> waits, const RankSet& culprits);
 
 }  // namespace ranktrace::analysis

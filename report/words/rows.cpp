@@ -35,7 +35,8 @@ std::string describe_side(const Side& side) {
 
 std::string describe_wait(const analysis::Wait& wait) {
   const Operation& operation = *wait.operation;
-  const std::string name = name_operation(*wait.rank, operation);
+  std::string name = name_operation(*wait.rank, operation);
+  if (wait.sibling_groups != 0) name += fmt::format(" and {} like it", wait.sibling_groups);
   const bool is_one = wait.ranks.size() == 1;
   if (wait.has_not_started)
     return fmt::format("queued {}, which {} not started", name,

@@ -10,11 +10,11 @@ using record::Channel;
 using record::Element;
 
 std::string name_ranks(std::span<const int> ranks) {
-  constexpr size_t kMaxRanges = 12;
+  constexpr size_t kFullLength = 36;  // A row may hold two lists, and must still show its place.
   std::string text = ranks.size() == 1 ? "rank " : "ranks ";
-  size_t ranges = 0;
-  for (size_t first = 0; first < ranks.size(); ++ranges) {
-    if (ranges == kMaxRanges) return fmt::format("{} and {} more", text, ranks.size() - first);
+  for (size_t first = 0; first < ranks.size();) {
+    if (text.size() >= kFullLength)
+      return fmt::format("{} and {} more", text, ranks.size() - first);
     size_t last = first;
     while (last + 1 < ranks.size() && ranks[last + 1] == ranks[last] + 1) ++last;
     text += fmt::format("{}{}", first == 0 ? "" : ",", ranks[first]);

@@ -32,6 +32,7 @@ def test_the_report_names_the_rank_on_one_screen(tmp_path, fault):
     text = ranktrace("report", tmp_path).stdout
     verdict_lines = [line for line in text.splitlines() if line.startswith("[ranktrace]")]
     assert len(verdict_lines) <= 12 and sum(map(len, verdict_lines)) <= 1500
+    assert ("on group data and 6 like it" in text) == (fault == "stuck")
     assert len(text.splitlines()) <= 36, text
 
 

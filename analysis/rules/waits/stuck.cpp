@@ -72,10 +72,9 @@ std::optional<Finding> explain_long_waits(const Job& job, const WaitGraph& graph
   Finding finding{.waits = fold_waits(graph, chains.waiting),
                   .duration = graph.shows_durations ? chains.duration : 0,
                   .limits = chains.gaps};
-  if (!chains.ends.empty()) {
-    name_ends(graph, chains, finding);
-    return finding;
-  }
+  if (!chains.ends.empty()) name_ends(graph, chains, finding);
+  finding.waits = fold_sibling_groups(std::move(finding.waits), finding.culprits);
+  if (!chains.ends.empty()) return finding;
   const bool timed_out = graph.has_timed_out();
   const bool leads_to_gap = std::any_of(chains.gaps.begin(), chains.gaps.end(), [](const Gap& gap) {
     return gap.why != Gap::Why::start_unseen;
