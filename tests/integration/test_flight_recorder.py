@@ -188,9 +188,10 @@ def test_with_timing_a_gpu_that_never_started_it_is_named(tmp_path):
 
 
 def test_one_call_too_many_blames_nobody(tmp_path):
-    ranks = late_rank(late=None)
-    for rank in ranks[1:]:
-        rank.entries.pop()
+    ranks = make_ranks()
+    for rank in ranks:
+        rank.call()
+    ranks[0].wait()
     assert blame(save(ranks, tmp_path)) == ("stuck", [])
 
 

@@ -3,6 +3,7 @@
 import contextlib
 import datetime
 import itertools
+import json
 import os
 import sys
 import time
@@ -36,6 +37,12 @@ def dump(name):
 
 def all_completed():
     while b'"scheduled"' in c10d._dump_fr_trace_json():
+        time.sleep(0.01)
+
+
+def last_completed():
+    """gloo marks an entry only after its call has returned."""
+    while json.loads(c10d._dump_fr_trace_json())["entries"][-1]["state"] != "completed":
         time.sleep(0.01)
 
 
@@ -84,6 +91,7 @@ def healthy():
         if rank > 0:
             dist.all_reduce(ones(8), group=trio)
         dist.barrier()
+    last_completed()
     dump("finished")
 
 
