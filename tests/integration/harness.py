@@ -145,7 +145,7 @@ class Sandbox:
 
     def compile(self, source, *flags, compiler="mpicxx.openmpi", name=None, env=None):
         program = self.folder / (name or source.stem)
-        command = [compiler, *(flags or ("-g", "-O2")), source, "-o", program]
+        command = [compiler, source, *(flags or ("-g", "-O2")), "-o", program]
         subprocess.run(command, check=True, cwd=self.folder, env={**os.environ, **(env or {})})
         return program
 

@@ -22,8 +22,8 @@ def test_sigkill_at_random_instants_loses_no_operation(sandbox):
     reader = [
         a for part in ("analysis", "record", "common") for a in ROOT.glob(f"build/{part}/*.a")
     ]
-    flags = ["-std=c++20", "-O1", f"-I{ROOT}", "-Wl,--whole-archive", *reader]
-    flags += ["-Wl,--no-whole-archive,--no-as-needed", "-lzstd"]
+    flags = ["-std=c++20", "-O1", f"-I{ROOT}", "-Wl,--start-group", *reader, "-Wl,--end-group"]
+    flags += ["-lzstd"]
     program = sandbox.compile(JOBS / "killed_ranks.cpp", *flags, compiler="mpicxx.mpich")
     sandbox.start([program, "1", str(KILLS)], env=QUICK_START).wait(3 * TIME_LIMIT)
     result = sandbox.finish()

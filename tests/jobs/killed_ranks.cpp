@@ -19,6 +19,7 @@
 namespace {
 
 namespace fs = std::filesystem;
+namespace analysis = ranktrace::analysis;
 namespace record = ranktrace::record;
 
 constexpr uint64_t kLongestBroadcast = 61;
