@@ -19,9 +19,7 @@ QUICK_START = {
 
 
 def test_sigkill_at_random_instants_loses_no_operation(sandbox):
-    reader = [
-        a for part in ("analysis", "record", "common") for a in ROOT.glob(f"build/{part}/*.a")
-    ]
+    reader = ROOT.glob("build/**/libranktrace_*.a")
     flags = ["-std=c++20", "-O1", f"-I{ROOT}", "-Wl,--start-group", *reader, "-Wl,--end-group"]
     flags += ["-lzstd"]
     program = sandbox.compile(JOBS / "killed_ranks.cpp", *flags, compiler="mpicxx.mpich")
