@@ -58,7 +58,7 @@ class Follower {
       chains_.duration = std::max(chains_.duration, graph_.actors[start].quiet_time);
       reach(start);
     }
-    for (size_t next = 0; next < reached_.size(); ++next) expand(reached_[next]);
+    for (size_t next = 0; next < reached_.size();) expand(reached_[next++]);  // It grows meanwhile.
     note_who_is_awaited();
     find_ends();
     doubt_ends_without_firm_need();

@@ -54,8 +54,8 @@ std::vector<ActorId> WaitGraph::behind(ActorId leader) const {
         found.push_back(other);
     }
   };
-  for (size_t next = 0; next < found.size(); ++next) {
-    const Actor& actor = actors[found[next]];
+  for (size_t next = 0; next < found.size();) {  // It grows meanwhile.
+    const Actor& actor = actors[found[next++]];
     for (const NeedId need : actor.needs) {
       if (needs[need].is_within_rank) visit(needs[need].from);
     }

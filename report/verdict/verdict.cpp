@@ -229,7 +229,7 @@ void add_other_findings(const Job& job, const Diagnosis& diagnosis, Verdict& ver
   for (const Finding& other : diagnosis.others) {
     std::string text = claim_of(job, other).text;
     if (text.empty()) text = "failed";
-    if (!other.culprits.empty()) text = name_ranks(other.culprits) + " " + text;
+    if (!other.culprits.empty()) text.insert(0, name_ranks(other.culprits) + " ");
     verdict.others.push_back({other.kind, other.culprits, text});
     if (other.kind == Kind::straggler && diagnosis.kind == Kind::interrupted)
       verdict.notes.push_back("until then, " + text);
