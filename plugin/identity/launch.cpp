@@ -60,9 +60,11 @@ void set_launcher(Launch& launch, pid_t pid) {
 pid_t nearest_ancestor_without(const char* variable) {
   const auto entry = common::Text<512>::of(variable, '=', environment(variable));
   pid_t pid = getppid();
-  while (pid > 1 && common::started_with(pid, entry)) {
+  while (pid > 1) {
+    // The status comes second: a dying process shows no environment, whatever it had.
+    const bool has_entry = common::started_with(pid, entry);
     const auto status = common::process_status(pid);
-    if (!status || status->parent == 0) break;
+    if (!status || status->parent == 0 || !(has_entry || status->dying)) break;
     pid = status->parent;
   }
   return pid;

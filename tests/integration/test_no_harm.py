@@ -223,3 +223,29 @@ def test_a_child_that_outlives_its_rank_does_not_become_one(sandbox):
     result = sandbox.run(mpirun("openmpi", 1, PYTHON, script))
     result.assert_blames("exception", [0], script)
     assert result.report["earlier_jobs"] == []
+
+
+def test_a_child_does_not_take_its_dying_rank_for_a_launcher(sandbox):
+    """A process loses its environment early in its exit, and so does one whose main thread ends."""
+    child = sandbox.write(
+        "child.py",
+        """
+        import os, pathlib, time
+        while ") Z " not in pathlib.Path(f"/proc/{os.getppid()}/stat").read_text():
+            time.sleep(0.01)
+        import torch
+        print("imported")
+        """,
+    )
+    script = sandbox.write(
+        "job.py",
+        f"""
+        import ctypes, os, subprocess, sys, threading
+        child = subprocess.Popen([sys.executable, "{child}"])
+        threading.Thread(target=lambda: os._exit(child.wait())).start()
+        ctypes.CDLL(None).pthread_exit(None)
+        """,
+    )
+    result = sandbox.run(mpirun("openmpi", 1, PYTHON, script))
+    assert (result.status, result.output) == (0, "imported\n")
+    assert not list(sandbox.records.rglob("*.rec"))
