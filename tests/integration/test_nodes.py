@@ -93,6 +93,7 @@ def test_a_healthy_job_is_silent_and_writes_nothing_while_it_runs(sandbox, start
     """Not on MPICH 4.0: over TCP it sometimes hangs in MPI_Finalize, also without the plugin."""
     start_mpi("healthy", is_told=False)
     wait_for_all_nodes(sandbox, 2)
+    wait_for(lambda: any(sandbox.records.glob("*/.meeting/round")), "the leader's first word")
 
     def state():
         return {path: path.stat().st_mtime_ns for path in sandbox.records.rglob("*")}
