@@ -114,6 +114,7 @@ void Image::choose_history(uint32_t history, Fetch fetch) {
   for (uint64_t wanted = history; wanted != 0 && is_shortened(); wanted *= 2) {
     const uint64_t start = count - std::min(wanted, count - ring_start());
     fetch(start, std::exchange(history_start_, start));
+    if (!is_shortened()) break;
     bool reaches_further = false;
     for (uint64_t step = 0; step < std::min(wanted / 4 + 1, count - start); ++step)
       reaches_further = reaches_further || is_under_way(slot(start + step));

@@ -144,6 +144,7 @@ void adopt_nccl_states(Record& rank) {
         (child.state == held->state && child.state != State::posted))
       held = &child;
   }
+  if (decisive.empty()) return;
   for (Operation& parent : rank.operations) {
     const auto child = decisive.find(parent.number);
     if (child == decisive.end() || parent.state != State::untracked) continue;

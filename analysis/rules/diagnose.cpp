@@ -110,7 +110,24 @@ void name_gpu_cause(Finding& finding) {
   if (call != nullptr || is_cuda) finding.kind = is_cuda ? Kind::cuda_error : Kind::comm_error;
 }
 
+// A walk over a large job mostly waits for memory, so the walks may go side by side.
+std::launch policy_for(const Job& job) {
+  constexpr size_t kWorthThreads = 100'000;
+  size_t operations = 0;
+  for (const Record& rank : job.ranks) operations += rank.operations.size();
+  return operations < kWorthThreads ? std::launch::deferred
+                                    : std::launch::async | std::launch::deferred;
+}
+
 }  // namespace
+
+std::vector<const Finding*> Evidence::earlier_findings() const {
+  std::vector<const Finding*> findings;
+  for (const auto& outcome : earlier_outcomes) {
+    for (const Finding& finding : outcome.get().findings) findings.push_back(&finding);
+  }
+  return findings;
+}
 
 Limits limits_for(const Job& job) {
   const int64_t of_job = job.ranks.empty() ? 0 : job.ranks.front().stall_time;
@@ -119,17 +136,26 @@ Limits limits_for(const Job& job) {
 }
 
 Diagnosis diagnose(const Job& job, const Limits& limits) {
-  const Alignment alignment = align(job);
+  const std::launch policy = policy_for(job);
+  auto aligning = std::async(policy, [&] { return align(job); });
   const WaitGraph graph = graph_waits(job);
+  const Alignment alignment = aligning.get();
+  std::array<std::shared_future<Outcome>, kRules.size()> outcomes;
+  for (size_t index = 0; index < kRules.size(); ++index) {
+    const Evidence evidence{job, limits, alignment, graph, std::span(outcomes).first(index)};
+    outcomes[index] = std::async(policy, kRules[index].find, evidence);
+  }
+
   std::vector<Finding> findings;
   std::vector<Gap> gaps = job.gaps();
   size_t best = 0;
-  for (const Rule& rule : kRules) {
-    Outcome outcome = rule.find({job, limits, alignment, graph, findings});
+  for (size_t index = 0; index < kRules.size(); ++index) {
+    const Outcome& outcome = outcomes[index].get();
     gaps.insert(gaps.end(), outcome.not_checked.begin(), outcome.not_checked.end());
-    for (Finding& finding : outcome.findings) {
-      if (!findings.empty() && rule.takes_over(finding, findings[best])) best = findings.size();
-      findings.push_back(std::move(finding));
+    for (const Finding& finding : outcome.findings) {
+      if (!findings.empty() && kRules[index].takes_over(finding, findings[best]))
+        best = findings.size();
+      findings.push_back(finding);
     }
   }
   Diagnosis diagnosis;

@@ -1,19 +1,13 @@
 // A rule is a pure function from the evidence to its findings, in a file of its own. The table in
-// diagnose.cpp lists and ranks them.
+// diagnose.cpp lists and ranks them. On a large job they run side by side.
 #pragma once
+
+#include <future>
 
 #include "analysis/rules/diagnose.h"
 #include "common/timing.h"
 
 namespace ranktrace::analysis {
-
-struct Evidence {
-  const Job& job;
-  const Limits& limits;
-  const Alignment& alignment;
-  const WaitGraph& graph;
-  const std::vector<Finding>& earlier;  // Of the rules before this one.
-};
 
 struct Outcome {
   std::vector<Finding> findings;
@@ -24,6 +18,17 @@ struct Outcome {
     outcome.findings.push_back(std::move(finding));
     return outcome;
   }
+};
+
+struct Evidence {
+  const Job& job;
+  const Limits& limits;
+  const Alignment& alignment;
+  const WaitGraph& graph;
+  std::span<const std::shared_future<Outcome>> earlier_outcomes;
+
+  // Waits for the rules before this one.
+  [[nodiscard]] std::vector<const Finding*> earlier_findings() const;
 };
 
 // A rank whose GPU faulted, once that has ended the job or holds up a peer.

@@ -91,9 +91,7 @@ Tally tally_of(const Job& job, const Alignment& alignment) {
       const bool is_comparable = number.first == Channel::collective &&
                                  calls.size() == static_cast<size_t>(group.group().size) &&
                                  synchronizes(*calls.front().operation, group.group()) &&
-                                 std::all_of(calls.begin(), calls.end(), [](const Call& call) {
-                                   return shows_waiting(*call.operation);
-                                 });
+                                 are_all(calls, shows_waiting);
       if (is_comparable) {
         count_step(job, calls, tally);
       } else if (group.members.size() < static_cast<size_t>(group.group().size)) {

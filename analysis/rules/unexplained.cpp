@@ -92,14 +92,14 @@ Finding stopped_job(const Evidence& evidence) {
 }  // namespace
 
 Outcome find_unexplained_end(const Evidence& evidence) {
-  if (!evidence.earlier.empty()) return {};
+  if (!evidence.earlier_findings().empty()) return {};
   if (const Record* witness = first_to_fail(evidence.job))
     return Outcome::of(broken_communication(evidence.job, *witness));
   return has_failed_rank(evidence.job) ? Outcome::of(stopped_job(evidence)) : Outcome();
 }
 
 Outcome find_unchecked(const Evidence& evidence) {
-  if (!evidence.earlier.empty()) return {};
+  if (!evidence.earlier_findings().empty()) return {};
   std::vector<Gap> gaps = evidence.job.gaps();
   std::erase_if(gaps, [](const Gap& gap) { return !gap.may_hide_a_failure(); });
   if (gaps.empty()) return {};

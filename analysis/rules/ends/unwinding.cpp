@@ -53,10 +53,12 @@ bool peers_went_elsewhere(const Operation& own, const Kinds& kinds) {
 
 Outcome find_unwinding(const Evidence& evidence) {
   const Job& job = evidence.job;
-  const auto mismatch = std::find_if(
-      evidence.earlier.begin(), evidence.earlier.end(),
-      [](const Finding& each) { return each.kind == Kind::mismatch && each.error == nullptr; });
-  const bool has_mismatch = mismatch != evidence.earlier.end();
+  const std::vector<const Finding*> earlier = evidence.earlier_findings();
+  const auto found_mismatch = std::ranges::find_if(earlier, [](const Finding* each) {
+    return each->kind == Kind::mismatch && each->error == nullptr;
+  });
+  const bool has_mismatch = found_mismatch != earlier.end();
+  const Finding* mismatch = has_mismatch ? *found_mismatch : nullptr;
   if (!has_mismatch && !has_failed_rank(job)) return {};
   Finding finding{.what = found::Unwinding{},
                   .kind = Kind::exception,

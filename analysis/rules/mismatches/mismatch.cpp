@@ -22,8 +22,8 @@ struct Disagreement {
 
 std::optional<Disagreement> compare(const std::vector<Call>& calls, const Group& group) {
   const Operation& model = *calls.front().operation;
-  const bool are_alike = std::all_of(calls.begin(), calls.end(), [&](const Call& call) {
-    return call.operation->tag == model.tag && call.operation->runtime == model.runtime;
+  const bool are_alike = are_all(calls, [&](const Operation& each) {
+    return each.tag == model.tag && each.runtime == model.runtime;
   });
   if (are_alike && model.channel() == Channel::collective &&
       model.tag.kind != OperationKind::create_group)

@@ -93,8 +93,8 @@ std::optional<Finding> explain_long_waits(const Job& job, const WaitGraph& graph
 
 Outcome find_stuck(const Evidence& evidence) {
   auto finding = explain_long_waits(evidence.job, evidence.graph, evidence.limits.stall_time);
-  const bool is_explained =
-      finding && finding->as<found::UnexplainedWait>() != nullptr && !evidence.earlier.empty();
+  const bool is_explained = finding && finding->as<found::UnexplainedWait>() != nullptr &&
+                            !evidence.earlier_findings().empty();
   return finding && !is_explained ? Outcome::of(std::move(*finding)) : Outcome();
 }
 

@@ -48,6 +48,13 @@ TEST(Mismatch, TheMinorityIsBlamedEvenIfAllExitWithZero) {
   EXPECT_EQ(outcome_of(JobBuilder(4).rank(1).completes(kBroadcast, 1).others().completes(kBroadcast, 0)), blames(Kind::mismatch, {1}));
 }
 
+TEST(Mismatch, IsFoundInAJobSoLargeThatTheRulesRunSideBySide) {
+  JobBuilder job(64);
+  for (int step = 0; step < 2000; ++step) job.all().completes(kAllReduce);
+  EXPECT_EQ(outcome_of(job), blames(Kind::healthy));
+  EXPECT_EQ(outcome_of(job.rank(5).waits_in(kBarrier).others().waits_in(kAllReduce)), blames(Kind::mismatch, {5}));
+}
+
 TEST(Mismatch, NobodyIsBlamedWithoutAMajority) {
   EXPECT_EQ(outcome_of(JobBuilder(4).ranks({0, 1}).waits_in(kBarrier).others().waits_in(kAllReduce)), blames(Kind::mismatch));
   EXPECT_EQ(outcome_of(JobBuilder(5).rank(0).waits_in(kBarrier).ranks({1, 2}).waits_in(kAllReduce)), blames(Kind::mismatch));
