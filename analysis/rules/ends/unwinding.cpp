@@ -49,16 +49,19 @@ bool peers_went_elsewhere(const Operation& own, const Kinds& kinds) {
   return own.channel() == Channel::collective && elsewhere > 0 && elsewhere + 1 >= alike;
 }
 
+const Finding* earlier_mismatch(const Evidence& evidence) {
+  for (const Finding* each : evidence.earlier_findings()) {
+    if (each->kind == Kind::mismatch && each->error == nullptr) return each;
+  }
+  return nullptr;
+}
+
 }  // namespace
 
 Outcome find_unwinding(const Evidence& evidence) {
   const Job& job = evidence.job;
-  const std::vector<const Finding*> earlier = evidence.earlier_findings();
-  const auto found_mismatch = std::ranges::find_if(earlier, [](const Finding* each) {
-    return each->kind == Kind::mismatch && each->error == nullptr;
-  });
-  const bool has_mismatch = found_mismatch != earlier.end();
-  const Finding* mismatch = has_mismatch ? *found_mismatch : nullptr;
+  const Finding* mismatch = earlier_mismatch(evidence);
+  const bool has_mismatch = mismatch != nullptr;
   if (!has_mismatch && !has_failed_rank(job)) return {};
   Finding finding{.what = found::Unwinding{},
                   .kind = Kind::exception,
