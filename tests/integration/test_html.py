@@ -11,7 +11,8 @@ from selenium.webdriver.common.keys import Keys
 from browser_harness import chromium, set_window
 from flight_harness import make_ranks, save
 from harness import JOBS, ROOT, mpirun, ranktrace
-from picture_harness import HOSTILE, generate, rename_host, run_python
+from picture_harness import HOSTILE, generate, run_python
+from record_harness import rename_host
 
 ABORT = {"RANKTRACE_ON_HANG": "abort"}
 

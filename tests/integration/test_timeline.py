@@ -6,7 +6,8 @@ import pytest
 from trace_processor import trace_processor
 
 from harness import ranktrace
-from picture_harness import HOSTILE, generate, rename_host, run_python
+from picture_harness import HOSTILE, generate, run_python
+from record_harness import rename_host
 
 EVENTS = """
     select process.name as process, thread.name as thread, slice.* from slice
