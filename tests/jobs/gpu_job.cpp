@@ -84,6 +84,14 @@ void start() {
   MPI_Barrier(MPI_COMM_WORLD);
 }
 
+// NVML delivers no event from before a listener came, and these jobs fault within milliseconds.
+// Without the plugin none comes.
+void start_and_await_xid_listener() {
+  start();
+  const std::string mark = std::string(std::getenv("SIMULATED_GPU_DIR")) + "/listener-1";
+  for (int tries = 0; tries < 400 && access(mark.c_str(), F_OK) != 0; ++tries) usleep(5000);
+}
+
 void wait_for_stream() {
   say("waiting");
   CHECK(cudaStreamSynchronize(stream));  // <- wait
@@ -174,14 +182,14 @@ void straggler() {
 }
 
 void null_buffer() {
-  start();
+  start_and_await_xid_listener();
   const float* from = rank == 1 ? nullptr : input;
   CHECK(ncclAllReduce(from, output, kCount, ncclFloat, ncclSum, comm, stream));  // <- null_buffer
   wait_for_stream();
 }
 
 void sticky() {
-  start();
+  start_and_await_xid_listener();
   if (rank == 1) {
     CHECK(cudaLaunchKernel(scale_kernel, 1, 32, arguments, 0, stream));    // <- good_launch
     CHECK(cudaLaunchKernel(shift_kernel, 1, 32, arguments, 0, stream));    // <- good_launch
@@ -192,7 +200,7 @@ void sticky() {
 }
 
 void xid() {
-  start();
+  start_and_await_xid_listener();
   if (rank == 1) {
     CHECK(cudaLaunchKernel(scale_kernel, 1, 32, arguments, 0, stream));  // <- xid_launch
     CHECK(cudaLaunchKernel(shift_kernel, 1, 32, arguments, 0, stream));  // <- xid_launch

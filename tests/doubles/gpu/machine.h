@@ -57,4 +57,9 @@ inline std::string shared_file(const std::string& name) {
 // One line for each event: the device's index and the Xid.
 inline std::string xid_file() { return shared_file("xids"); }
 
+// Exists once a process has registered for that GPU's Xid events.
+inline std::string listener_file(int device) {
+  return shared_file("listener-") + std::to_string(device);
+}
+
 }  // namespace gpu

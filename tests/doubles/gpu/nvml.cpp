@@ -164,8 +164,10 @@ nvmlReturn_t nvmlDeviceRegisterEvents(nvmlDevice_t device, unsigned long long ty
                                       nvmlEventSet_t set) {
   if (users == 0) return NVML_ERROR_UNINITIALIZED;
   if (!device || !set) return NVML_ERROR_INVALID_ARGUMENT;
-  if (types & nvmlEventTypeXidCriticalError)
+  if (types & nvmlEventTypeXidCriticalError) {
     set->next_line.emplace(index_of(device), read_xids().size());
+    const std::ofstream mark(gpu::listener_file(index_of(device)));
+  }
   return NVML_SUCCESS;
 }
 
