@@ -15,6 +15,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from repro.runner.jobs import IS_KIT, KIT_NOTE, RANKTRACE, ROOT, NotRun
+from repro.runner.process import kill_own_descendants
 from repro.runner.tools import MPIRUN_OPTIONS, Tools, usual_mpi
 
 from . import table
@@ -137,6 +138,10 @@ def main() -> int:
         signal.signal(number, lambda received, _: sys.exit(128 + received))
     try:
         return check(arguments, names)
+    except SystemExit:
+        # The signal may have come while a job was being started, before anything would stop it.
+        kill_own_descendants()
+        raise
     except Unusable as problem:
         print(f"gpu-check: {problem}", file=sys.stderr)
         return EXIT_USAGE

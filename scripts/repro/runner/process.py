@@ -46,6 +46,16 @@ def family_of(ancestor: int) -> set[tuple[int, int]]:
     return set(family)
 
 
+def kill(processes: set[tuple[int, int]]) -> None:
+    for pid, _ in processes & parents().keys():
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(pid, signal.SIGKILL)
+
+
+def kill_own_descendants() -> None:
+    kill({process for process in family_of(os.getpid()) if process[0] != os.getpid()})
+
+
 def stop(process: subprocess.Popen[bytes]) -> None:
     """Ends the process and its descendants, and returns within GRACE_SECONDS + KILL_SECONDS."""
     if process.poll() is not None:
@@ -57,9 +67,7 @@ def stop(process: subprocess.Popen[bytes]) -> None:
         process.wait(GRACE_SECONDS)
     except subprocess.TimeoutExpired:
         family |= family_of(process.pid)
-    for pid, _ in family & parents().keys():
-        with contextlib.suppress(ProcessLookupError):
-            os.kill(pid, signal.SIGKILL)
+    kill(family)
     # A process that waits inside a GPU's driver can outlast even SIGKILL.
     with contextlib.suppress(subprocess.TimeoutExpired):
         process.wait(KILL_SECONDS)
