@@ -11,16 +11,46 @@ namespace ranktrace::common {
 
 namespace {
 
+uint64_t parse_hex(std::string_view digits) {
+  uint64_t value = 0;
+  for (const char digit : digits)
+    value = value * 16 + (digit <= '9' ? digit - '0' : digit - 'a' + 10);
+  return value;
+}
+
 // Removes the last word, such as "0x7ffd", and returns its value.
 uint64_t take_last_hex(std::string_view& line) {
   const size_t start = line.rfind(" 0x");
   if (start == std::string_view::npos) return 0;
-  uint64_t value = 0;
-  for (const char digit : slice(line, start + 3, line.find('\n'))) {
-    value = value * 16 + (digit <= '9' ? digit - '0' : digit - 'a' + 10);
-  }
+  const uint64_t value = parse_hex(slice(line, start + 3, line.find('\n')));
   line = slice(line, 0, start);
   return value;
+}
+
+constexpr uint64_t kStopSignals = 1U << (SIGTERM - 1) | 1U << (SIGINT - 1) | 1U << (SIGHUP - 1);
+
+uint64_t signals_waiting_for(pid_t pid) {
+  constexpr std::string_view kField = "\nShdPnd:\t";
+  std::array<char, 4096> buffer{};
+  std::string_view text = read_start(Text<64>::of("/proc/", pid, "/status").c_str(), buffer);
+  if (!contains(text, kField)) return 0;
+  text = slice(text, text.find(kField) + kField.size());
+  return parse_hex(take_field(text, '\n'));
+}
+
+// The kernel blocks a signal in the thread that takes it. Helper threads block it too, for good,
+// but they mostly sleep.
+bool may_be_entering_stop_handler(pid_t pid) {
+  const auto threads = Text<64>::of("/proc/", pid, "/task/");
+  bool found = false;
+  for_each_name(threads.c_str(), [&](std::string_view name) {
+    std::array<char, 1024> buffer{};
+    const auto thread =
+        parse_process_status(read_start(Text<64>::of(threads, name, "/stat").c_str(), buffer));
+    found = found || (thread && !thread->asleep && (thread->blocked_signals & kStopSignals) != 0 &&
+                      thread->name.view() != kMonitorThreadName);
+  });
+  return found;
 }
 
 }  // namespace
@@ -32,13 +62,14 @@ std::optional<ProcessStatus> process_status(pid_t pid) {
 
 std::optional<ProcessStatus> parse_process_status(std::string_view line) {
   // Field numbers are those of proc_pid_stat(5).
-  enum { kState = 3, kParent = 4, kFlags = 9, kThreads = 20, kStart = 22, kPending = 31 };
+  enum { kState = 3, kParent = 4, kFlags = 9, kThreads = 20, kStart = 22 };
+  enum { kPending = 31, kBlocked = 32 };
   constexpr uint64_t kExitingFlag = 0x4;
 
   const size_t name_end = line.rfind(')');
   if (name_end == std::string_view::npos) return std::nullopt;
 
-  std::array<std::string_view, kPending + 1> fields;
+  std::array<std::string_view, kBlocked + 1> fields;
   std::string_view rest = slice(line, name_end + 2);
   for (size_t field = kState; field < fields.size(); ++field) fields[field] = take_field(rest, ' ');
   const auto number = [&](size_t field) { return parse_unsigned(fields[field]).value_or(0); };
@@ -49,10 +80,17 @@ std::optional<ProcessStatus> parse_process_status(std::string_view line) {
   status.start_ticks = number(kStart);
   status.threads = static_cast<int>(number(kThreads));
   status.stopped = fields[kState] == "T" || fields[kState] == "t";
+  status.asleep = fields[kState] == "S";
+  status.blocked_signals = number(kBlocked);
   status.dead = (fields[kState] == "Z" || fields[kState] == "X") && number(kThreads) <= 1;
   status.dying = status.dead || (number(kFlags) & kExitingFlag) != 0 ||
                  (number(kPending) & (1U << (SIGKILL - 1))) != 0;
   return status;
+}
+
+bool may_have_unanswered_stop(pid_t pid) {
+  // A signal goes from the one state to the other, so this order cannot miss it.
+  return (signals_waiting_for(pid) & kStopSignals) != 0 || may_be_entering_stop_handler(pid);
 }
 
 std::optional<BlockedPlace> parse_blocked_place(std::string_view line) {

@@ -19,6 +19,8 @@ struct ProcessStatus {
   bool dying = false;        // Exiting, or already sent SIGKILL.
   bool dead = false;
   bool stopped = false;  // By a signal or a debugger.
+  bool asleep = false;
+  uint64_t blocked_signals = 0;  // Bit 0 is signal 1.
   int threads = 0;
 };
 
@@ -26,6 +28,12 @@ std::optional<ProcessStatus> process_status(pid_t pid);
 
 // From the text of its `stat` file.
 std::optional<ProcessStatus> parse_process_status(std::string_view line);
+
+inline constexpr const char* kMonitorThreadName = "ranktrace";
+
+// Whether SIGTERM, SIGINT or SIGHUP may have been sent to the process, and its handler has yet to
+// run.
+bool may_have_unanswered_stop(pid_t pid);
 
 struct BlockedPlace {
   uint64_t program_counter;

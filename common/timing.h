@@ -77,7 +77,8 @@ inline constexpr int64_t kFirstCrashHeadStart = 200 * kMillisecond;
 inline constexpr int64_t kOwnReportMargin = 3 * kSecond;
 // A launcher's SIGKILL waits so long for a rank that is leaving with the status of a hang.
 inline constexpr int64_t kKillDelayOnHang = kSecond;
-// A launcher repeats a request to stop that the rank has had from elsewhere within this time.
+// Requests to stop within this time are one: a launcher repeats a request that the rank has had
+// from elsewhere, and a rank that cannot run takes its request late.
 inline constexpr int64_t kSameStopRequest = kMinute;
 
 // ---- A rank's monitor thread and its stacks

@@ -8,6 +8,7 @@
 
 #include "common/clock.h"
 #include "common/futex.h"
+#include "common/process.h"
 #include "common/timing.h"
 #include "plugin/identity/process_facts.h"
 #include "plugin/stacks/snapshots.h"
@@ -82,7 +83,7 @@ bool create_thread(void* (*main)(void*), Session* session) {
   const bool created = pthread_create(&thread, nullptr, main, session) == 0;
   pthread_sigmask(SIG_SETMASK, &before, nullptr);
   if (!created) return false;
-  pthread_setname_np(thread, "ranktrace");
+  pthread_setname_np(thread, common::kMonitorThreadName);
   pthread_detach(thread);
   return true;
 }

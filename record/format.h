@@ -166,10 +166,10 @@ inline constexpr uint32_t kSampleSlots = 64;
 
 // What the rank is doing outside its operations.
 struct Watch {
-  uint32_t cuda_calls;  // Under way now.
-  uint32_t reserved;
-  int64_t stopped_time;  // Since when the process has been seen stopped, as by SIGSTOP.
-  int64_t stall_time;    // The job's RANKTRACE_STALL_SECONDS, if it was set; else 0.
+  uint32_t cuda_calls;           // Under way now.
+  uint32_t had_unanswered_stop;  // It was seen with a request to stop that it had yet to take.
+  int64_t stopped_time;          // Since when the process has been seen stopped, as by SIGSTOP.
+  int64_t stall_time;            // The job's RANKTRACE_STALL_SECONDS, if it was set; else 0.
   std::array<Snapshot, kSnapshotSlots> snapshots;
   std::array<Ref, kSampleSlots> samples;  // A ring of the main thread's Python stacks.
 };

@@ -237,8 +237,9 @@ struct Record {
   uint32_t reports_wanted = 0;
   uint32_t reports_printed = 0;
   uint32_t samples_wanted = 0;
-  int64_t stopped_time = 0;    // Since when the process has been seen stopped, as by SIGSTOP.
-  int64_t stall_time = 0;      // The job's RANKTRACE_STALL_SECONDS, if it was set.
+  bool had_unanswered_stop = false;  // A request to stop may have been sent, and not yet taken.
+  int64_t stopped_time = 0;          // Since when the process has been seen stopped, as by SIGSTOP.
+  int64_t stall_time = 0;            // The job's RANKTRACE_STALL_SECONDS, if it was set.
   uint32_t unknown_parts = 0;  // Sections and values from a later release, which were skipped.
   std::string host;
   std::string save_folder;

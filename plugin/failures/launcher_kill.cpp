@@ -1,5 +1,6 @@
 // MPICH's launcher answers one rank's death with SIGKILL for all, too fast for the order of deaths
-// to be trusted. So a launcher notes in each rank's record that the rank was alive until then.
+// to be trusted. So a launcher notes in each rank's record that the rank was alive until then. It
+// notes its requests to stop too, since a rank may be killed before it has run and taken one.
 #include <csignal>
 
 #include "common/process.h"
@@ -20,19 +21,28 @@ constinit Real<int(pid_t, int)> real_killpg("killpg");
   real_killpg.get();
 }
 
+void mark_kill(const record::LiveHeader& rank, const common::ProcessStatus& status) {
+  // The rank is about to leave with kExitOnHang, and a SIGKILL would become the job's status.
+  const auto has_left = [&] { return !common::is_alive(rank->identity.pid, status.start_ticks); };
+  if (rank.control().ends_job != 0 && !status.stopped &&
+      common::wait_until(timing::kKillDelayOnHang, has_left))
+    return;
+  rank->observed.launcher_kill_time = common::now();
+}
+
 void mark_if_own_rank(pid_t target, int signal) {
-  if (signal != SIGKILL || target <= 1 || !process_facts().enabled) return;
+  if ((signal != SIGKILL && signal != SIGTERM) || target <= 1 || !process_facts().enabled) return;
   const common::KeepErrno keep;
   const record::LiveHeader rank(record::pid_link(process_facts().live_root, target));
   if (!rank || rank->identity.launcher_pid != getpid()) return;
   const auto status = common::process_status(target);
   if (!status || status->dying || status->start_ticks != rank->identity.start_ticks) return;
-  // The rank is about to leave with kExitOnHang, and a SIGKILL would become the job's status.
-  const auto has_left = [&] { return !common::is_alive(target, status->start_ticks); };
-  if (rank.control().ends_job != 0 && !status->stopped &&
-      common::wait_until(timing::kKillDelayOnHang, has_left))
-    return;
-  rank->observed.launcher_kill_time = common::now();
+  if (common::may_have_unanswered_stop(target)) {
+    rank->watch.had_unanswered_stop = 1;
+  } else if (signal == SIGTERM && rank->stop.time == 0) {
+    rank->stop = {common::now(), signal, getpid()};
+  }
+  if (signal == SIGKILL) mark_kill(rank, *status);
 }
 
 }  // namespace

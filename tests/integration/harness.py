@@ -74,13 +74,24 @@ def wait_for(condition, what, seconds=60):
     return result
 
 
+def send_to_all(pids, number):
+    """The signal to one process may end another before its turn."""
+    for pid in pids:
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(pid, number)
+
+
+def state_of(pid):
+    return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0]
+
+
 def has_only_dead_children(pid):
     try:
         children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
-        states = [Path(f"/proc/{child}/status").read_text() for child in children]
+        states = {state_of(child) for child in children}
     except OSError:
         return False
-    return bool(states) and all("\nState:\tZ" in state for state in states)
+    return states == {"Z"}
 
 
 @dataclass
@@ -226,8 +237,6 @@ class Sandbox:
         return wait_for(find, "the watcher")[0]
 
     def end_processes(self):
-        for pid in self.processes():
-            with contextlib.suppress(ProcessLookupError):
-                os.kill(pid, signal.SIGKILL)
+        send_to_all(self.processes(), signal.SIGKILL)
         if self.process is not None:
             self.process.wait()

@@ -3,10 +3,11 @@
 import os
 import re
 import signal
+import time
 
 import pytest
 
-from harness import HEADLINE, JOBS, LIBRARY, PYTHON, mpirun
+from harness import HEADLINE, JOBS, LIBRARY, PYTHON, mpirun, send_to_all, state_of, wait_for
 
 SOURCE = JOBS / "faults.cpp"
 
@@ -86,11 +87,26 @@ def test_scheduler_signals_every_process(sandbox, faults, mpi, number):
     others = [pid for pid, name in sandbox.processes().items() if name.startswith("hydra")]
     everyone = [*pids.values(), *others, launcher.pid]
     for each in (signal.SIGSTOP, number, signal.SIGCONT):
-        for pid in everyone:
-            os.kill(pid, each)
+        send_to_all(everyone, each)
     result = sandbox.finish()
     assert result.verdict["culprit_ranks"] == []
     assert result.verdict["kind"] in ("interrupted", "incomplete")
+
+
+@pytest.mark.parametrize("launcher_answers", [True, False], ids=["killed_first", "taken_late"])
+def test_ranks_that_cannot_take_the_schedulers_signal(sandbox, faults, mpi, launcher_answers):
+    launcher, pids = start_waiting_job(sandbox, faults, mpi)
+    helpers = [pid for pid, name in sandbox.processes().items() if name.startswith("hydra")]
+    frozen = [pids[0], pids[1], *([] if launcher_answers else [*helpers, launcher.pid])]
+    send_to_all(frozen, signal.SIGSTOP)
+    wait_for(lambda: all(state_of(pid) == "T" for pid in frozen), "the processes to stop")
+    send_to_all([pids[0], pids[1], pids[2]], signal.SIGTERM)
+    if not launcher_answers:
+        time.sleep(4)  # The watcher would have given its verdict by now.
+        send_to_all(frozen, signal.SIGCONT)
+    result = sandbox.finish()
+    result.assert_blames("interrupted", [])
+    assert HEADLINE + "rank" not in result.output
 
 
 def test_a_launcher_without_the_plugin_leaves_an_honest_gap(sandbox, faults):

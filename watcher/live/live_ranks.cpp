@@ -2,6 +2,7 @@
 
 #include "analysis/load/records/arena.h"
 #include "common/process.h"
+#include "common/timing.h"
 
 namespace ranktrace::watcher {
 
@@ -25,6 +26,10 @@ std::vector<LiveRanks::Rank*> LiveRanks::update() {
       ranks_.erase(number);
     }
   });
+  const bool is_one_stopping = std::any_of(ranks_.begin(), ranks_.end(), [](const auto& entry) {
+    const int64_t asked = entry.second.header->stop.time;
+    return asked != 0 && common::now() - asked < timing::kSameStopRequest;
+  });
   for (auto& [number, rank] : ranks_) {
     const format::Identity& identity = rank.header->identity;
     if (rank.header->observed.death_time != 0) continue;
@@ -33,6 +38,9 @@ std::vector<LiveRanks::Rank*> LiveRanks::update() {
       note_death(number, common::now());
       continue;
     }
+    if (is_one_stopping && rank.header->stop.time == 0 &&
+        common::may_have_unanswered_stop(identity.pid))
+      rank.header->watch.had_unanswered_stop = 1;
     // A launcher wakes a stopped rank to end it, and the mark is to outlast that.
     int64_t& stopped = rank.header->watch.stopped_time;
     if (status->stopped && stopped == 0) stopped = common::now();

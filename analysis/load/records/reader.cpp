@@ -120,6 +120,7 @@ Record decode(const record::Image& image, StackPool& pool) {
   record.reports_wanted = header.reports_wanted;
   record.reports_printed = header.reports_printed;
   record.samples_wanted = control.samples_wanted;
+  record.had_unanswered_stop = header.watch.had_unanswered_stop != 0;
   record.stopped_time = header.watch.stopped_time;
   record.stall_time = header.watch.stall_time;
   record.stored_operations = image.table(SectionKind::operations).size();

@@ -1,5 +1,6 @@
 
 #include <algorithm>
+#include <cstdlib>
 
 #include "analysis/knowledge/evidence.h"
 #include "analysis/rules/rules.h"
@@ -31,6 +32,18 @@ bool answers_death(const Record& peer, const Record& victim, int64_t blow) {
   return victim.identity.launcher == record::Launcher::torchrun &&
          fate_of(victim) == Fate::vanished && stop.time != 0 &&
          stop.sender == peer.identity.launcher_pid && blow - stop.time < timing::kTorchrunLead;
+}
+
+// A rank takes a signal only when it next runs. One that is frozen, short of a core or deep in a
+// driver takes it late, or is killed by its launcher first.
+bool may_have_had_same_request(const Record& peer, const Record& victim) {
+  if (fate_of(victim) == Fate::vanished || !share_clock(peer, victim)) return false;
+  if (peer.stop.time == 0) return peer.had_unanswered_stop && fate_of(peer) != Fate::failed;
+  const int64_t delay = peer.stop.time - victim.stop.time;
+  if (peer.stop.sender == victim.stop.sender) return delay < timing::kSameStopRequest;
+  // MPICH's launcher answers a death with SIGKILL. Any other signal is one that it passes on.
+  return peer.identity.launcher == record::Launcher::hydra &&
+         peer.stop.signal == victim.stop.signal && std::abs(delay) <= timing::kOneKill;
 }
 
 // Whether the peer lived on, or was only ended by a launcher that had seen the victim die.
@@ -93,10 +106,13 @@ Outcome find_killed(const Evidence& evidence) {
 
   const Record& first = *finding.witness;
   size_t survivors = 0;
+  size_t perhaps_struck = 0;
   for (const Record& rank : job.ranks) {
     const auto blow = external_kill_time(rank, job_failed);
     if (blow && share_clock(rank, first) && *blow - finding.time <= timing::kOneKill) {
       finding.culprits.push_back(rank.rank());
+    } else if (may_have_had_same_request(rank, first)) {
+      ++perhaps_struck;
     } else if (outlived(rank, first, finding.time)) {
       ++survivors;
     } else if (share_clock(rank, first)) {
@@ -111,9 +127,8 @@ Outcome find_killed(const Evidence& evidence) {
   if (!job.silent_hosts.empty() && std::none_of(job.ranks.begin(), job.ranks.end(), is_spared))
     return {};
   // A signal for all reaches a few ranks through their launcher first.
-  if (vanished ? survivors == 0 && job.world_size > 1 : survivors < finding.culprits.size()) {
-    return {};
-  }
+  const size_t struck = finding.culprits.size() + perhaps_struck;
+  if (vanished ? survivors == 0 && job.world_size > 1 : survivors < struck) return {};
 
   finding.operation = last_communication(first);
   finding.what = found::Killed{vanished};

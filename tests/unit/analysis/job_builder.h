@@ -153,6 +153,9 @@ class JobBuilder {
         })
         .dies();
   }
+  JobBuilder& has_yet_to_take_sigterm() {
+    return each([](Record& rank) { rank.had_unanswered_stop = true; });
+  }
   JobBuilder& is_killed_by_launcher() {
     return each([&](Record& rank) { rank.observed.launcher_kill_time = time_; }).dies();
   }

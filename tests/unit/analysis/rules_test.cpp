@@ -89,6 +89,32 @@ TEST(Killed, SilentWhenTheWholeJobIsEnded) {
             blames(Kind::interrupted));
 }
 
+TEST(Killed, APeerThatHasYetToTakeTheSignalIsNoSurvivor) {
+  JobBuilder job(3, Runtime::mpi);
+  job.rank(2).is_terminated(kOutsiderPid).others();
+  EXPECT_EQ(outcome_of(JobBuilder(job).is_killed_by_launcher()), blames(Kind::killed, {2}));
+  EXPECT_EQ(outcome_of(JobBuilder(job).has_yet_to_take_sigterm()), blames(Kind::interrupted));
+  EXPECT_EQ(outcome_of(JobBuilder(job).has_yet_to_take_sigterm().is_killed_by_launcher()), blames(Kind::interrupted));
+  EXPECT_EQ(outcome_of(JobBuilder(job).after(5 * kSecond).is_terminated(kOutsiderPid)), blames(Kind::interrupted));
+  EXPECT_EQ(outcome_of(JobBuilder(job).after(600 * kSecond).is_terminated(kOutsiderPid)), blames(Kind::killed, {2}));
+}
+
+TEST(Killed, MpichsLauncherSendsSigtermOnlyToStopTheJob) {
+  JobBuilder job(3, Runtime::mpi);
+  job.each([](Record& rank) { rank.identity.launcher = record::Launcher::hydra; });
+  EXPECT_EQ(outcome_of(job.rank(0).is_terminated(kOutsiderPid).others().is_terminated()), blames(Kind::interrupted));
+}
+
+TEST(Killed, AnUnansweredSignalMayBeTheLaunchersAnswerToADeath) {
+  EXPECT_EQ(outcome_of(JobBuilder(3).rank(2).is_terminated(kOutsiderPid).others().has_yet_to_take_sigterm().is_terminated()),
+            blames(Kind::killed, {2}));
+  EXPECT_EQ(outcome_of(JobBuilder(3).rank(2).dies().others().has_yet_to_take_sigterm().is_killed_by_launcher()),
+            blames(Kind::killed, {2}));
+  EXPECT_EQ(outcome_of(JobBuilder(4).rank(2).is_terminated(kOutsiderPid).ranks({0, 1}).is_terminated()
+                           .rank(3).has_yet_to_take_sigterm().is_killed_by_launcher()),
+            blames(Kind::killed, {2}));
+}
+
 TEST(LeftEarly, WhilePeersAreInACollective) {
   EXPECT_EQ(outcome_of(JobBuilder(4).rank(1).finalizes().others().waits_in(kAllReduce)), blames(Kind::exited, {1}));
   EXPECT_EQ(outcome_of(JobBuilder(2).rank(1).exits(0).others().waits_in(kAllReduce).loses_connection().raises("RuntimeError")),
