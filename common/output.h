@@ -9,7 +9,8 @@ namespace ranktrace::common {
 // full one is given up after a second.
 void write_lines(int descriptor, std::string_view lines);
 
-// The same, first ending any unfinished line that a log file ends with, such as a progress bar.
+// The same, after a line break that ends any unfinished line, such as a progress bar. The break is
+// always written: a pipe does not show what it last carried, and a file can grow after a look.
 void write_on_new_line(int descriptor, std::string_view lines);
 
 // Waits briefly until the launcher has read what was written: it may stop reading when a rank dies.

@@ -61,10 +61,7 @@ class Watcher {
     while (!is_over()) step();
     say(attempt_.meet_other_nodes());
     const bool under_run = is_under_run();
-    report::Text text = attempt_.conclude(under_run || (launcher_overwrites && has_printed_));
-    // MPICH's launcher leaves its last line unfinished.
-    if (!text.empty() && identity.launcher == record::Launcher::hydra)
-      text = report::Text("\n") + text;
+    const report::Text text = attempt_.conclude(under_run || (launcher_overwrites && has_printed_));
     if (!text.empty() && !hand_to_run(attempt_.folder(), text)) {
       if (launcher_overwrites)
         common::wait_until(timing::kLauncherLastOutput, [&] { return !launcher_lives(); });

@@ -36,7 +36,7 @@ class RawReport {
       case ErrorKind::nccl_error: add_text("error in ", error.type); break;
     }
     if (error.message != 0) add_text(": ", error.message);
-    end_line();
+    common::write_on_new_line(STDERR_FILENO, line_ << '\n');
   }
 
   void print_python_frames(Ref stack) {
@@ -122,7 +122,7 @@ class RawReport {
     return line_ = common::Text<PIPE_BUF>::of("[rank", session_.identity().rank, "]: ");
   }
 
-  void end_line() { common::write_on_new_line(STDERR_FILENO, line_ << '\n'); }
+  void end_line() { common::write_lines(STDERR_FILENO, line_ << '\n'); }
 
   const Session& session_;
   common::Text<PIPE_BUF> line_;

@@ -186,6 +186,29 @@ def test_mpi4py_exception(sandbox, mpi, hook, arguments):
     assert "rank 0 is a victim: it waited for rank 1 in MPI_Barrier #2 (job.py:7)" in result.text()
 
 
+@pytest.mark.parametrize("symbolize", ["1", "0"])
+def test_a_progress_bar_in_a_piped_log_hides_no_start_of_a_line(sandbox, mpi, symbolize):
+    source = sandbox.write(
+        "job.py",
+        """
+        import os
+        from mpi4py import MPI
+        world = MPI.COMM_WORLD
+        world.Barrier()
+        if world.rank == 1:
+            os.write(2, b"epoch 1: 40%")
+            os.abort()  # <- cause
+        world.Barrier()
+        """,
+    )
+    command = ["sh", "-c", '"$@" 2>&1 | cat', "sh", *mpirun(mpi, 2, PYTHON, source)]
+    # Open MPI's own handler of the signal would end the line first.
+    env = {**sandbox.mpi4py_on(mpi), "OMPI_MCA_opal_signal": "", "RANKTRACE_SYMBOLIZE": symbolize}
+    result = sandbox.run(command, env=env)
+    result.assert_blames("crash", [1], source)
+    assert "epoch 1: 40%\n[rank1]: ranktrace: fatal signal SIGABRT" in result.output
+
+
 def test_an_error_that_mpi4py_raises_is_placed_in_the_job(sandbox):
     source = sandbox.write(
         "job.py",
