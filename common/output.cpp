@@ -32,11 +32,7 @@ bool write_piece(int descriptor, bool after_break, std::string_view piece) {
 
 bool becomes_writable(int descriptor) {
   pollfd output{descriptor, POLLOUT, 0};
-  int ready = 0;
-  while ((ready = poll(&output, 1, timing::as_milliseconds(timing::kBlockedOutput))) < 0 &&
-         errno == EINTR) {
-  }
-  return ready > 0;
+  return TEMP_FAILURE_RETRY(poll(&output, 1, timing::as_milliseconds(timing::kBlockedOutput))) > 0;
 }
 
 void write_pieces(int descriptor, bool after_break, std::string_view lines) {

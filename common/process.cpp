@@ -44,11 +44,12 @@ bool may_be_entering_stop_handler(pid_t pid) {
   const auto threads = Text<64>::of("/proc/", pid, "/task/");
   bool found = false;
   for_each_name(threads.c_str(), [&](std::string_view name) {
+    if (found) return;
     std::array<char, 1024> buffer{};
     const auto thread =
         parse_process_status(read_start(Text<64>::of(threads, name, "/stat").c_str(), buffer));
-    found = found || (thread && !thread->asleep && (thread->blocked_signals & kStopSignals) != 0 &&
-                      thread->name.view() != kMonitorThreadName);
+    found = thread && !thread->asleep && (thread->blocked_signals & kStopSignals) != 0 &&
+            thread->name.view() != kMonitorThreadName;
   });
   return found;
 }

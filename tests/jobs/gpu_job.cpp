@@ -12,6 +12,8 @@
 #include <map>
 #include <string>
 
+#include "../doubles/gpu/machine.h"
+
 // NOLINTNEXTLINE(bugprone-reserved-identifier): nvcc would generate the calls to it.
 extern "C" void __cudaRegisterFunction(void**, const char*, char*, const char*, int, uint3*, uint3*,
                                        dim3*, dim3*, int*);
@@ -88,7 +90,7 @@ void start() {
 // Without the plugin none comes.
 void start_and_await_xid_listener() {
   start();
-  const std::string mark = std::string(std::getenv("SIMULATED_GPU_DIR")) + "/listener-1";
+  const std::string mark = gpu::listener_file(1);
   for (int tries = 0; tries < 400 && access(mark.c_str(), F_OK) != 0; ++tries) usleep(5000);
 }
 

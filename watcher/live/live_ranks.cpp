@@ -38,9 +38,10 @@ std::vector<LiveRanks::Rank*> LiveRanks::update() {
       note_death(number, common::now());
       continue;
     }
-    if (is_one_stopping && rank.header->stop.time == 0 &&
+    uint32_t& unanswered = rank.header->watch.had_unanswered_stop;
+    if (is_one_stopping && unanswered == 0 && rank.header->stop.time == 0 &&
         common::may_have_unanswered_stop(identity.pid))
-      rank.header->watch.had_unanswered_stop = 1;
+      unanswered = 1;
     // A launcher wakes a stopped rank to end it, and the mark is to outlast that.
     int64_t& stopped = rank.header->watch.stopped_time;
     if (status->stopped && stopped == 0) stopped = common::now();
