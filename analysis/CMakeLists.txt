@@ -41,13 +41,15 @@ add_library(ranktrace_analysis STATIC
   rules/ends/killed.cpp
   rules/ends/left_early.cpp
   rules/ends/missing_storage.cpp
+  rules/ends/transport_failure.cpp
   rules/ends/unwinding.cpp
   rules/mismatches/agreement.cpp
   rules/mismatches/divergence.cpp
   rules/mismatches/message_mismatch.cpp
   rules/mismatches/mismatch.cpp
   rules/mismatches/skipped_group.cpp
-  rules/straggler.cpp
+  rules/slowness/gpu_straggler.cpp
+  rules/slowness/straggler.cpp
   rules/unexplained.cpp
   rules/waits/deadlock.cpp
   rules/waits/lost_node.cpp

@@ -14,13 +14,18 @@ add_library(ranktrace SHARED
   mpi/message_hooks.cpp
   mpi/request_hooks.cpp
   mpi/requests.cpp
+  nccl/aborts.cpp
   nccl/births.cpp
   nccl/call.cpp
   nccl/collective_hooks.cpp
   nccl/communicator_hooks.cpp
   nccl/communicators.cpp
   nccl/description.cpp
+  nccl/graph_hooks.cpp
+  nccl/graph_marks.cpp
+  nccl/graphs.cpp
   nccl/issued.cpp
+  nccl/pace.cpp
   nccl/profiler.cpp
   nccl/starts.cpp
   operation.cpp

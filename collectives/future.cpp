@@ -8,9 +8,10 @@ namespace ranktrace::collectives {
 namespace {
 
 // The NCCL hooks know which calls were refused, and withdraw them.
-[[gnu::noinline]] void note_failed_call(const record::Writer& writer,
-                                        const record::format::Operation& operation) {
-  if (operation.runtime != record::Runtime::nccl &&
+[[gnu::noinline]] void note_failure(const record::Writer& writer,
+                                    const record::format::Operation& operation, bool is_in_call) {
+  record::shared(writer.header().failed_operations).fetch_add(1);
+  if (is_in_call && operation.runtime != record::Runtime::nccl &&
       operation.tag.channel() == record::Channel::collective) {
     mark_group(writer.find_group(operation.group), record::format::kHadFailedCall);
   }
@@ -27,9 +28,7 @@ void Future::advance(record::State state) const noexcept {
 
   State current = record::shared(operation->state).load(std::memory_order_relaxed);
   if (current >= state || current >= State::completed) return;
-  if (state == State::failed && current == State::started) {
-    note_failed_call(session->writer, *operation);
-  }
+  if (state == State::failed) note_failure(session->writer, *operation, current == State::started);
   if (state >= State::completed) {
     record::shared(operation->end_time).store(common::now(), std::memory_order_relaxed);
   }

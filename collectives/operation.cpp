@@ -72,6 +72,8 @@ Future begin_operation(const Origin& origin, Group* group, const Tag& tag) {
   if (!origin.site) plugin::note_operating_thread();
   if (tag.kind == record::OperationKind::init) plugin::start_monitor();
   const uint64_t sequence = group == nullptr ? 0 : next_sequence(*session, *group, tag);
+  const uint64_t launches =
+      shared(session->header().gpu.launch_count).load(std::memory_order_relaxed);
   const record::format::Operation operation{.group = group == nullptr ? 0 : group->id,
                                             .sequence = sequence,
                                             .start_time = common::now(),
@@ -81,7 +83,9 @@ Future begin_operation(const Origin& origin, Group* group, const Tag& tag) {
                                             .handling = handling,
                                             .thread = thread,
                                             .runtime = origin.runtime,
-                                            .stream = origin.stream};
+                                            .stream = origin.stream,
+                                            .launches = static_cast<uint32_t>(launches),
+                                            .part = origin.part};
   const Future future(session->writer.add_operation(operation, enclosing.number()));
 
   // Either may hang the job without any error, so the watcher starts to look.
@@ -89,6 +93,17 @@ Future begin_operation(const Origin& origin, Group* group, const Tag& tag) {
     shared(session->header().finalize_count).fetch_add(1);
   if (tag.lacks_storage()) shared(session->header().missing_storage_count).fetch_add(1);
   return future;
+}
+
+Future begin_replayed(record::format::Operation captured, Group* group, Future parent) {
+  plugin::Session& session = *plugin::current_session();
+  captured.group = group == nullptr ? 0 : group->id;
+  captured.sequence = group == nullptr ? 0 : next_sequence(session, *group, captured.tag);
+  return Future(session.writer.add_operation(captured, parent.number()));
+}
+
+void count_operation(Group& group, const Tag& tag) {
+  next_sequence(*plugin::current_session(), group, tag);
 }
 
 void withdraw(Future future, Group* group) {
@@ -101,7 +116,9 @@ void withdraw(Future future, Group* group) {
   if (tag.channel() == Channel::collective) {
     shared(group->collectives).fetch_sub(1);
     shared(group->digest).fetch_sub(digest_term(operation->sequence, tag));
-  } else if (tag.channel() != Channel::setup) {
+  } else if (tag.channel() == Channel::setup) {
+    shared(group->setups).fetch_sub(1);
+  } else {
     shared(*message_count(*session, *group, tag)).fetch_sub(1);
   }
   tag.flags |= record::format::kLocal;
@@ -122,6 +139,14 @@ void fail_pending_work(const Group* group) {
 
 void mark_group(Group* group, uint8_t flags) {
   if (group != nullptr) shared(group->flags).fetch_or(flags);
+}
+
+record::format::Operation* find_outermost(uint64_t number) {
+  const record::Writer& writer = plugin::current_session()->writer;
+  record::format::Operation* operation = writer.find_operation(number);
+  while (operation != nullptr && operation->parent_distance != 0)
+    operation = writer.find_operation(number -= operation->parent_distance);
+  return operation;
 }
 
 Future enclosing_operation() { return enclosing; }

@@ -17,10 +17,17 @@ struct Origin {
   plugin::Caller caller;
   std::optional<plugin::Ref> site;  // If it is known already, and this thread may not have it.
   uint32_t stream = 0;
+  plugin::Ref part = 0;
 };
 
 // `group` is null if it is unknown. Once the site is known: no lock, allocation or system call.
 Future begin_operation(const Origin& origin, Group* group, const Tag& tag);
+
+// Commits one that a CUDA graph replays. `captured` has its name, tag, runtime and part.
+Future begin_replayed(record::format::Operation captured, Group* group, Future parent);
+
+// Takes a sequence number, as for an operation, and records nothing else.
+void count_operation(Group& group, const Tag& tag);
 
 // For an operation that its runtime dropped: the next one gets its sequence number.
 void withdraw(Future future, Group* group);
@@ -30,6 +37,10 @@ void fail_pending_work(const Group* group);
 
 // `flags` are GroupFlags.
 void mark_group(Group* group, uint8_t flags);
+
+// The operation that the user's code called, of which this may be a part. Null once the ring has
+// moved past it.
+record::format::Operation* find_outermost(uint64_t number);
 
 Future enclosing_operation();
 

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstdint>
 #include <string_view>
 
 namespace ranktrace::common {
@@ -164,5 +165,22 @@ constexpr XidMeaning meaning_of_xid(unsigned number) {
   }
   return {number, XidCause::unknown, {}};
 }
+
+// NVML's reasons for a clock below the top one.
+struct ClockLimit {
+  uint64_t bit;
+  std::string_view text;
+};
+
+inline constexpr uint64_t kGpuIsIdle = 0x1;
+inline constexpr auto kClockLimits = std::to_array<ClockLimit>({
+    {0x2, "a clock setting"},
+    {0x4, "its power cap"},
+    {0x8, "a hardware slowdown"},
+    {0x10, "another GPU of its boost group"},
+    {0x20, "heat (software)"},
+    {0x40, "heat (hardware)"},
+    {0x80, "the power brake"},
+});
 
 }  // namespace ranktrace::common

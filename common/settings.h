@@ -83,6 +83,10 @@ inline constexpr Setting kCudaEvents{
 inline constexpr Setting kCudaSync{
     "RANKTRACE_CUDA_SYNC", SettingType::flag, "0",
     "On, each launch waits for its kernel: slow, but a fault names its exact launch."};
+inline constexpr Setting kCudaGraphMarks{
+    "RANKTRACE_CUDA_GRAPH_MARKS", SettingType::flag, "0",
+    "On, a captured graph gets two small writes for each NCCL call, which show the GPU that hangs "
+    "or is slow inside a replay."};
 inline constexpr Setting kCupti{
     "RANKTRACE_CUPTI", SettingType::flag, "0",
     "On, CUPTI also shows static CUDA runtimes and driver launches, such as Triton's."};
@@ -100,7 +104,8 @@ inline constexpr std::array kAll{
     kEnabled,       kDir,          kLiveDir,      kCacheDir,        kJob,      kSymbolize,
     kReportSeconds, kStallSeconds, kOnHang,       kSnapshots,       kFull,     kWatcher,
     kErrorFile,     kTorchAdapter, kStorageGuard, kLazyTorchStacks, kCuda,     kCudaEvents,
-    kCudaSync,      kCupti,        kKeepDays,     kMetricsDir,      kOtlpFile, kTerminationLog};
+    kCudaSync,      kCupti,        kKeepDays,     kMetricsDir,      kOtlpFile, kTerminationLog,
+    kCudaGraphMarks};
 
 }  // namespace setting
 

@@ -45,6 +45,9 @@ inline constexpr int64_t kTorchrunLead = 5 * kSecond;
 inline constexpr int64_t kReactionToFailedCall = 5 * kSecond;
 // If the monitor thread has not looked at its events for so long, their states say nothing.
 inline constexpr int64_t kStaleGpuStates = 5 * kSecond;
+// A rank that has aborted its work may run on for a while: torch waits for up to a minute before it
+// ends the process. One that still gets work done after this has recovered.
+inline constexpr int64_t kAbortAftermath = 2 * kMinute;
 // A straggler costs the job at least this much, and a suspect, whose stacks are sampled, the next.
 inline constexpr int64_t kStragglerCost = kSecond;
 inline constexpr int64_t kSuspectedStragglerCost = kSecond / 3;
@@ -104,6 +107,10 @@ inline constexpr int64_t kUnwindInChild = kSecond;
 
 // Events must be destroyed before their context, and there may be thousands.
 inline constexpr int64_t kEventRelease = 2 * kSecond;
+// A group gets a checkpoint at most so often. Twenty fit into the shortest span of a straggler.
+inline constexpr int64_t kCheckpointInterval = 50 * kMillisecond;
+// A thread that has not asked about its GPU's work for so long has stopped polling.
+inline constexpr int64_t kPollingPause = 5 * kSecond;
 // So long after a transport error, a communicator's other errors follow from it.
 inline constexpr int64_t kTransportErrorAftermath = kMinute;
 // So long after a failed call, failures in cleaning up and polling follow from it.
@@ -123,8 +130,9 @@ inline constexpr int64_t kLateRank = kMinute;
 inline constexpr int64_t kLauncherLastOutput = 3 * kSecond;
 // A live folder of this age, without a watcher or a rank, is of no more use to anybody.
 inline constexpr int64_t kAbandonedLiveFolder = kDay;
-// NVML's wait for an Xid event returns so often, so that new GPUs can be added.
-inline constexpr int64_t kXidWait = 200 * kMillisecond;
+// NVML is asked for the GPUs' clocks and errors so often, and the next while a rank seems slow.
+inline constexpr int64_t kGpuHealthInterval = 30 * kSecond;
+inline constexpr int64_t kGpuHealthWhenSuspect = kSecond;
 
 // ---- When the watcher reads its node's records
 

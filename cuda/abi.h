@@ -23,6 +23,7 @@ inline constexpr uintptr_t kPerThreadStream = 2;
 inline constexpr unsigned kEventWithoutTiming = 2;
 inline constexpr int kRelaxedCaptureMode = 2;
 inline constexpr int kCaptureIsActive = 1;
+inline constexpr unsigned kPinnedForAllGpus = 3;  // Portable, and mapped.
 inline constexpr int kErrorLogLevel = 0;
 
 inline constexpr int kMemoryTypeAttribute = 2;
@@ -63,6 +64,10 @@ using LogCallback = void (*)(void* data, int level, char* message, size_t length
   OPTIONAL(context_id, cuCtxGetId, (Context, unsigned long long*))                         \
   OPTIONAL(capture_info, cuStreamGetCaptureInfo_v3,                                        \
            (Stream, int*, uint64_t*, void**, void**, void**, size_t*))                     \
+  OPTIONAL(allocate_pinned, cuMemHostAlloc, (void**, size_t, unsigned))                    \
+  OPTIONAL(device_address, cuMemHostGetDevicePointer_v2, (uint64_t*, void*, unsigned))     \
+  OPTIONAL(write_word, cuStreamWriteValue32_v2, (Stream, uint64_t, uint32_t, unsigned))    \
+  OPTIONAL(fill_bytes, cuMemsetD8Async, (uint64_t, unsigned char, size_t, Stream))         \
   OPTIONAL(driver_version, cuDriverGetVersion, (int*))                                     \
   OPTIONAL(register_log_callback, cuLogsRegisterCallback, (LogCallback, void*, void**))
 

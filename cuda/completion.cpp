@@ -62,6 +62,7 @@ size_t unfinished = 0;
 
 List<Pending> watched;  // The monitor thread's alone.
 std::atomic<bool> wants_release = false;
+std::atomic<Observer> current_observer = nullptr;
 
 Event take_event(Owner context) {
   {
@@ -99,14 +100,17 @@ class Round {
   }
 
   // `posted` if the work is still under way.
-  State look_at(const Pending& work) {
+  State look_at(const Pending& work, uint64_t first_operation) {
     const auto busy = std::span(busy_streams_).first(busy_count_);
     if (std::find(busy.begin(), busy.end(), key_of(work)) != busy.end()) return State::posted;
     if (!enter(work.context)) return State::untracked;
     const int result = driver()->query_event(work.event);
     if (result == kSuccess) return State::completed;
     if (result == kNotReady) {
-      if (busy_count_ < busy_streams_.size()) busy_streams_[busy_count_++] = key_of(work);
+      if (busy_count_ < busy_streams_.size()) {
+        fronts_[busy_count_] = {first_operation, work.advance};
+        busy_streams_[busy_count_++] = key_of(work);
+      }
       return State::posted;
     }
     if (!common::is_sticky(result) && !common::is_hardware_error(result)) return State::untracked;
@@ -117,6 +121,8 @@ class Round {
   void destroy(Owner context, Event event) {
     if (enter(context)) driver()->destroy_event(event);
   }
+
+  [[nodiscard]] std::span<const Front> fronts() const { return {fronts_.data(), busy_count_}; }
 
  private:
   using StreamKey = std::pair<Context, uint64_t>;
@@ -138,6 +144,7 @@ class Round {
 
   Owner context_{};
   std::array<StreamKey, 64> busy_streams_{};
+  std::array<Front, 64> fronts_{};
   size_t busy_count_ = 0;
 };
 
@@ -158,7 +165,7 @@ void poll_watched(Round& round, bool gives_up) {
   for (size_t first = 0, last = 0; first < watched.size; first = ++last) {
     while (watched.items[last].event == nullptr) ++last;
     const Pending carrier = watched.items[last];
-    State state = round.look_at(carrier);
+    State state = round.look_at(carrier, watched.items[first].operation);
     if (gives_up && state == State::posted) state = State::untracked;
     for (const Pending& work : watched.span().subspan(first, last + 1 - first)) {
       if (state == State::posted) {
@@ -190,8 +197,11 @@ bool poll() {
   Round round;
   poll_watched(round, releases);
   if (releases) destroy_pool(round);
-  record::shared(plugin::current_session()->header().gpu.poll_time).store(common::now());
-  return watched.size > 0;
+  if (const Observer observer = current_observer.load()) observer(round.fronts());
+  record::format::Header& header = plugin::current_session()->header();
+  record::shared(header.gpu.poll_time).store(common::now());
+  // The observer also counts the time for which a host waits for its kernels.
+  return watched.size > 0 || record::shared(header.watch.cuda_calls).load() != 0;
 }
 
 bool enqueue(const Pending& carrier, std::span<const uint64_t> operations) {
@@ -223,18 +233,6 @@ void Track::follow(std::span<const uint64_t> operations, Advance advance) const 
   }
 }
 
-uint32_t Track::ask_for_graph() const {
-  const common::KeepErrno keep;
-  int status = 0;
-  uint64_t id = 0;
-  const auto ask = driver()->capture_info;
-  const bool is_known =
-      ask != nullptr &&
-      ask(stream_, &status, &id, nullptr, nullptr, nullptr, nullptr) == kSuccess &&
-      status == kCaptureIsActive;
-  return is_known ? static_cast<uint32_t>(id % UINT32_MAX) + 1 : 0;
-}
-
 bool Track::post(std::span<const uint64_t> operations, Advance advance) const {
   Event event = take_event(owner_);
   if (event == nullptr || driver()->record_event(event, stream_) != kSuccess) return false;
@@ -260,6 +258,19 @@ bool is_capturing(Stream stream) {
   const int result = driver() == nullptr ? kNoDriver : driver()->is_capturing(stream, &status);
   return result == kWouldJoinCapture || (result == kSuccess && status != 0);
 }
+
+uint32_t capture_on(Stream stream) {
+  const common::KeepErrno keep;
+  int status = 0;
+  uint64_t id = 0;
+  const auto ask = driver() == nullptr ? nullptr : driver()->capture_info;
+  const bool is_known = ask != nullptr &&
+                        ask(stream, &status, &id, nullptr, nullptr, nullptr, nullptr) == kSuccess &&
+                        status == kCaptureIsActive;
+  return is_known ? static_cast<uint32_t>(id % UINT32_MAX) + 1 : 0;
+}
+
+void set_observer(Observer observer) { current_observer.store(observer); }
 
 void settle() { plugin::run_monitor_now(timing::kMonitorPass); }
 

@@ -19,6 +19,22 @@ struct Owner {
   bool operator==(const Owner&) const = default;
 };
 
+// Whether work given to the stream goes into a graph.
+bool is_capturing(Stream stream);
+
+// Equal for the streams of one capture. 0 outside a capture, and before CUDA 12.3.
+uint32_t capture_on(Stream stream);
+
+// The first event on a stream that the GPU has not reached, with its first operation.
+struct Front {
+  uint64_t operation;
+  Advance advance;
+};
+
+// Runs on the monitor thread after each look at the events. The oldest front comes first.
+using Observer = void (*)(std::span<const Front> fronts);
+void set_observer(Observer observer);
+
 // What the driver says about a stream. It holds for the length of one call of the job.
 class Track {
  public:
@@ -29,11 +45,11 @@ class Track {
   // captured or untracked at once, or else posted and later completed, failed or untracked.
   void follow(std::span<const uint64_t> operations, Advance advance) const;
 
-  // Equal for the work of one capture. 0 outside a capture, and before CUDA 12.3.
-  [[nodiscard]] uint32_t graph() const { return is_captured_ ? ask_for_graph() : 0; }
+  [[nodiscard]] uint32_t graph() const { return is_captured_ ? capture_on(stream_) : 0; }
+  [[nodiscard]] Stream stream() const { return stream_; }
+  [[nodiscard]] bool is_captured() const { return is_captured_; }
 
  private:
-  [[nodiscard]] uint32_t ask_for_graph() const;
   [[nodiscard]] bool post(std::span<const uint64_t> operations, Advance advance) const;
 
   Stream stream_;
@@ -43,9 +59,6 @@ class Track {
 
 // Not 0, and equal for one stream. `context` is that which a default stream's handle stands for.
 uint32_t stream_id(Stream stream, Context context);
-
-// Whether work given to the stream goes into a graph.
-bool is_capturing(Stream stream);
 
 // Brings all states up to date, unless the driver takes long.
 void settle();

@@ -79,7 +79,19 @@ bool replaces(const format::Error& error, const format::Error* last) {
   return error.purpose != Purpose::probe || last->purpose == Purpose::probe;
 }
 
+// Later errors follow from the first, and NCCL's text for them replaces the one that says why.
+void store_transport_failure(Session& session, const format::Error& error) {
+  if (error.kind != record::ErrorKind::nccl_error || !common::is_nccl_transport_error(error.code))
+    return;
+  format::GpuProgress& progress = session.header().progress;
+  const auto* first = session.writer.edit<format::Error>(progress.transport_failure);
+  if (first == nullptr || first->time < shared(progress.birth_time).load() ||
+      (error.time - first->time > timing::kAbortAftermath && error.position > first->position))
+    store(session, progress.transport_failure, error);
+}
+
 void store_failure(Session& session, const format::Error& error) {
+  store_transport_failure(session, error);
   format::Gpu& gpu = session.header().gpu;
   if (gpu.first_failure == 0) store(session, gpu.first_failure, error);
   auto* last = session.writer.edit<format::Error>(gpu.last_failure);

@@ -56,9 +56,6 @@ int synchronize(const RuntimeCall& call, std::optional<uint64_t> stream, Argumen
       launched(call, call(config, kernel, arguments),                                           \
                {LaunchKind::kernel,                                                             \
                 stream_key(config == nullptr ? nullptr : config->stream, per_thread), kernel})) \
-  RANKTRACE_CUDA(                                                                               \
-      cudaGraphLaunch##suffix, launch, (void* graph, Stream stream),                            \
-      launched(call, call(graph, stream), {LaunchKind::graph, stream_key(stream, per_thread)})) \
   RANKTRACE_CUDA(cudaStreamSynchronize##suffix, setup, (Stream stream),                         \
                  synchronize(call, stream_key(stream, per_thread), stream))                     \
   RANKTRACE_CUDA(cudaStreamQuery##suffix, poll, (Stream stream),                                \

@@ -14,7 +14,8 @@ using plugin::Session;
 using record::shared;
 namespace format = record::format;
 
-constexpr size_t kRingSize = 256;
+// A host gets a thousand launches ahead of a GPU that hangs before the driver holds it back.
+constexpr size_t kRingSize = 2048;
 constexpr size_t kMaxKernelName = 1024;
 using Ring = std::array<format::Launch, kRingSize>;
 
@@ -81,7 +82,8 @@ void note_finished(uint64_t count, std::optional<uint64_t> stream) {
   Ring* ring = session == nullptr || count == 0 ? nullptr : ring_of(*session);
   if (ring == nullptr) return;
   const uint32_t context = context_key(current_context());
-  for (uint64_t number = count; number > count - std::min(count, kRingSize); --number) {
+  for (uint64_t number = count; number > count - std::min(count, format::kRecentLaunches);
+       --number) {
     format::Launch& launch = (*ring)[number % kRingSize];
     if (shared(launch.number).load() != number || launch.context != context) continue;
     if (stream && launch.stream != *stream) continue;

@@ -20,6 +20,7 @@ constinit Modes chosen;
   const common::KeepErrno keep;
   chosen = {.runtime = common::is_on(setting::kCuda),
             .events = common::is_on(setting::kCudaEvents),
+            .graph_marks = common::is_on(setting::kCudaGraphMarks),
             .cupti = common::is_on(setting::kCupti)};
   if (common::is_on(setting::kCudaSync)) setenv("CUDA_LAUNCH_BLOCKING", "1", 1);
   if (!chosen.cupti) return;

@@ -6,6 +6,7 @@ namespace ranktrace::cuda {
 struct Modes {
   bool runtime = false;
   bool events = false;
+  bool graph_marks = false;
   bool cupti = false;
   bool has_foreign_injection = false;  // Another tool has asked the driver to load it.
 };

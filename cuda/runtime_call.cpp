@@ -2,6 +2,7 @@
 
 #include "cuda/devices.h"
 #include "cuda/modes.h"
+#include "plugin/failures/polling.h"
 
 namespace ranktrace::cuda {
 namespace {
@@ -12,8 +13,10 @@ thread_local bool is_inside_hook = false;
 
 bool RuntimeCall::is_inside() { return is_inside_hook && modes().runtime; }
 
-RuntimeCall::Inside::Inside()
-    : session_(plugin::current_session()), was_inside_(std::exchange(is_inside_hook, true)) {
+// A watchdog polls all the time, whatever the rank's own threads do.
+RuntimeCall::Inside::Inside(Purpose purpose)
+    : session_(purpose == Purpose::poll ? nullptr : plugin::current_session()),
+      was_inside_(std::exchange(is_inside_hook, true)) {
   if (session_ != nullptr) record::shared(session_->header().watch.cuda_calls).fetch_add(1);
 }
 
@@ -28,6 +31,8 @@ void RuntimeCall::note(int result) const {
     note_success(purpose_);
     plugin::Session* session = purpose_ == Purpose::work ? plugin::current_session() : nullptr;
     if (session != nullptr) note_current_device(*session);
+  } else if (result == kNotReady) {
+    plugin::Polling::note_question();
   } else if (is_failure(result)) {
     const char* (*describe)(int) = nullptr;
     plugin::bind(describe, plugin::sibling_of(real_, "cudaGetErrorString"));

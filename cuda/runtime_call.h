@@ -23,7 +23,7 @@ class RuntimeCall {
   template <typename... Arguments>
   int operator()(Arguments... arguments) const {
     if (real_ == nullptr) return kNoDriver;
-    const Inside inside;
+    const Inside inside(purpose_);
     const int result = reinterpret_cast<int (*)(Arguments...)>(real_)(arguments...);
     note(result);
     return result;
@@ -35,10 +35,10 @@ class RuntimeCall {
   static bool is_inside();
 
  private:
-  // A rank that waits for its GPU must not be called stuck.
+  // Counts the calls in which a thread may wait for its GPU.
   class Inside {
    public:
-    Inside();
+    explicit Inside(Purpose purpose);
     Inside(const Inside&) = delete;
     Inside& operator=(const Inside&) = delete;
     ~Inside();
@@ -68,3 +68,6 @@ std::string_view plain_name(std::string_view symbol);
     const RuntimeCall call(#symbol, Purpose::purpose, RANKTRACE_CALLER); \
     return __VA_ARGS__;                                                  \
   }
+
+// The same for a call that took further words in an older version of CUDA.
+#define RANKTRACE_CUDA_OF_ANY_VERSION RANKTRACE_CUDA

@@ -1,5 +1,6 @@
 // The CUDA runtime's calls whose failures are recorded. Each takes at most eight integers or
-// pointers, so one wrapper serves all. Launches and synchronizations are in launch_hooks.cpp.
+// pointers, so one wrapper serves all. Launches and synchronizations are in launch_hooks.cpp,
+// and the calls on graphs in collectives/nccl/graph_hooks.cpp.
 #pragma once
 
 // A stream call has a twin that ends in _ptsz, and a copy one that ends in _ptds.
@@ -35,10 +36,6 @@
   PLAIN(cudaStreamCreateWithFlags, work)             \
   PLAIN(cudaStreamCreateWithPriority, work)          \
   STREAM(cudaStreamWaitEvent, setup)                 \
-  STREAM(cudaStreamBeginCapture, work)               \
-  STREAM(cudaStreamEndCapture, setup)                \
-  PLAIN(cudaGraphInstantiate, work)                  \
-  PLAIN(cudaGraphInstantiateWithFlags, work)         \
   PLAIN(cudaEventCreate, setup)                      \
   PLAIN(cudaEventCreateWithFlags, setup)             \
   STREAM(cudaEventRecord, setup)                     \

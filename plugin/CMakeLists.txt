@@ -29,6 +29,7 @@ add_library(ranktrace_plugin OBJECT
   python/native_module.cpp
   python/ties.cpp
   session.cpp
+  stacks/backward.cpp
   stacks/call_site.cpp
   stacks/guarded.cpp
   stacks/loaded_modules.cpp

@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <span>
 
+#include "common/hash.h"
 #include "record/vocabulary.h"
 
 namespace ranktrace::record::format {
@@ -145,6 +146,31 @@ struct Gpu {
   std::array<Xid, 8> xids;
 };
 
+inline constexpr uint64_t kUnknownReading = UINT64_MAX;
+
+// What NVML last said of a GPU that was at work. Written by the watcher.
+struct DeviceHealth {
+  int64_t time;           // 0 if it has said nothing.
+  uint64_t clock_limits;  // NVML's bits for the reasons why the clock is held down.
+  uint64_t clock;         // In MHz, as is the next.
+  uint64_t top_clock;
+  uint64_t temperature;  // In degrees Celsius.
+  uint64_t corrected_errors;
+  uint64_t uncorrected_errors;
+};
+
+// How the work on the rank's GPUs gets on. All of it outlasts the ring of operations.
+struct GpuProgress {
+  uint64_t oldest_unfinished;  // An operation's number, or 0. An abort leaves it as it was.
+  int64_t give_up_time;        // When the rank aborted work for which it had waited in vain.
+  int64_t birth_time;          // When it last made a communicator.
+  int64_t nccl_poll_time;      // When NCCL last told the job that a communicator has no error.
+  Ref transport_failure;       // An Error: the first since the rank last recovered.
+  Ref checkpoints;
+  std::array<char, 248> nccl_warning;  // NCCL's last, as of that poll.
+  std::array<DeviceHealth, 8> health;  // As in `Gpu::devices`.
+};
+
 enum SnapshotFlag : uint32_t {
   kHasNativeCopy = 1U << 0,  // `machine_state` belongs to this snapshot.
   kHasOtherPythonThreads = 1U << 1,
@@ -232,6 +258,8 @@ struct Header {
   Gpu gpu;
   Watch watch;
   StepLabels steps;
+  uint64_t failed_operations;
+  GpuProgress progress;
 };
 
 struct Buffer {
@@ -248,12 +276,12 @@ enum OperationFlag : uint8_t {
   kNonBlocking = 1U << 0,
   kUneven = 1U << 1,  // Counts may differ between ranks.
   kLocal = 1U << 2,   // Its runtime does not pass it on to the peers, so it has no sequence number.
-  kTimedOnGpu = 1U << 3,  // `start_time` is when its stream got to it.
+  kTimedOnGpu = 1U << 3,  // Only in records without checkpoints; see `kGpuTimingStride`.
   kWaitedFor = 1U << 4,   // A thread has called torch's `wait` on it.
+  kMarked = 1U << 5,  // Its start and end are its own, and not those of the replay that it is in.
 };
 
-// One NCCL collective in so many is timed on the GPU. A prime, so as not to fall in step with a
-// loop.
+// In such a record, one NCCL collective in so many has the start on its GPU as its `start_time`.
 inline constexpr uint64_t kGpuTimingStride = 7;
 
 // What the caller says about an operation.
@@ -300,6 +328,10 @@ struct Operation {
   uint32_t stream;         // Equal for the operations of one GPU stream; 0 if none.
   uint32_t graph;          // Equal for the operations of one capture; 0 if none, or unknown.
   int64_t gpu_start_time;  // When `start_on_gpu` became `seen`.
+  uint32_t launches;       // How many kernels the rank had launched before, modulo 2^32.
+  uint32_t replay;         // Which replay of its graph this is, from 1; 0 if it is none.
+  Ref captured_at;         // For a replay, the site of the call that was captured.
+  Ref part;                // A text: the module or gradient bucket that it serves.
 };
 
 enum GroupFlag : uint8_t {
@@ -309,6 +341,8 @@ enum GroupFlag : uint8_t {
   kUnaligned = 1U << 3,      // Sequence numbers need not agree between the members.
   kAlias = 1U << 4,          // No group: `id` is what others call the group whose id is `digest`.
   kHadFailedCall = 1U << 5,  // Its runtime may not have counted that call.
+  kHasUnfollowedGraph = 1U << 6,  // Replays that are not counted may shift its numbers.
+  kJoined = 1U << 7,              // Each member has recorded only its own place.
 };
 
 struct Group {
@@ -343,9 +377,10 @@ enum class EntryKind : uint32_t {
   members,
   error,
   machine_state,
-  launches
+  launches,
+  checkpoints
 };
-inline constexpr EntryKind kLastEntryKind = EntryKind::launches;
+inline constexpr EntryKind kLastEntryKind = EntryKind::checkpoints;
 
 // Each entry is this header and `size` bytes, padded to a multiple of 8.
 struct Entry {
@@ -420,6 +455,7 @@ enum ErrorFlag : uint8_t {
   kTruncation = 1U << 4,     // An MPI error: the message was longer than the buffer.
   kBadArgument = 1U << 5,    // An MPI error that this rank's own call caused.
   kExplicitCause = 1U << 6,  // `cause` came from `raise ... from`.
+  kAfterPolling = 1U << 7,   // Its thread had long been asking whether work on a GPU has ended.
 };
 
 enum CallFlag : uint8_t {
@@ -448,6 +484,9 @@ struct Error {
   std::array<uint8_t, 4> reserved;
 };
 
+// Only of so many latest launches does `is_finished` say anything.
+inline constexpr uint64_t kRecentLaunches = 256;
+
 // A launches entry is a ring of these.
 struct Launch {
   uint64_t number;  // From 1. Written last.
@@ -461,6 +500,24 @@ struct Launch {
   std::array<uint8_t, 6> reserved;
 };
 
+// A checkpoints entry is a table of these, in no order. Each says how the rank's GPU had spent its
+// time when a collective ended. The totals are milliseconds, modulo 2^32.
+struct Checkpoint {
+  uint64_t group;
+  uint64_t sequence;
+  int64_t time;
+  uint32_t in_group;   // Inside that group's collectives in which all wait for all.
+  uint32_t elsewhere;  // Inside other operations.
+  uint32_t computing;  // Inside none, with the host ahead of it or waiting for it.
+  Ref name;
+  Ref site;
+  uint32_t check;  // Of the fields before it. A copy may catch a slot while it is written.
+
+  [[nodiscard]] uint32_t expected_check() const {
+    return static_cast<uint32_t>(common::mix_bytes(0, this, offsetof(Checkpoint, check))) | 1U;
+  }
+};
+
 // Followed by `module_count` Refs, then a copy of the stack from `stack_address` upwards.
 struct MachineState {
   std::array<uint64_t, 32> registers;  // By DWARF number.
@@ -470,8 +527,9 @@ struct MachineState {
   uint32_t module_count;
 };
 
-static_assert(sizeof(Header) == 3720 && sizeof(Operation) == 144 && sizeof(Group) == 64);
+static_assert(sizeof(Header) == 4464 && sizeof(Operation) == 160 && sizeof(Group) == 64);
 static_assert(sizeof(ThrowSite) == 40 && sizeof(Error) == 72 && sizeof(PythonFrame) == 32);
+static_assert(sizeof(Checkpoint) == 48);
 static_assert(sizeof(Launch) == 40 && sizeof(Section) == 24 && sizeof(Control) == 40);
 
 }  // namespace ranktrace::record::format

@@ -106,7 +106,7 @@ LoadResult load_directory(const Source& source, format::Directory& directory) {
 
 }  // namespace
 
-// Doubles the history for as long as its oldest quarter has unfinished work.
+// Doubles the history for as long as its oldest quarter has unfinished work, or lies after some.
 template <typename Fetch>
 void Image::choose_history(uint32_t history, Fetch fetch) {
   const uint64_t count = header().operation_count;
@@ -115,7 +115,8 @@ void Image::choose_history(uint32_t history, Fetch fetch) {
     const uint64_t start = count - std::min(wanted, count - ring_start());
     fetch(start, std::exchange(history_start_, start));
     if (!is_shortened()) break;
-    bool reaches_further = false;
+    const uint64_t unfinished = header().progress.oldest_unfinished;
+    bool reaches_further = unfinished != 0 && unfinished <= start + wanted / 4 + 1;
     for (uint64_t step = 0; step < std::min(wanted / 4 + 1, count - start); ++step)
       reaches_further = reaches_further || is_under_way(slot(start + step));
     if (!reaches_further) break;

@@ -34,6 +34,7 @@ enum class OperationKind : uint8_t {
   receive,
   probe,
   wait,
+  configure,  // All members change a group together, as when they register a window.
 };
 
 // Operations are numbered within their group and channel, and for messages within their peer.
@@ -42,7 +43,8 @@ enum class Channel : uint8_t { setup, collective, send, receive, none };
 constexpr Channel channel_of(OperationKind kind) {
   switch (kind) {
     case OperationKind::init:
-    case OperationKind::new_group: return Channel::setup;
+    case OperationKind::new_group:
+    case OperationKind::configure: return Channel::setup;
     case OperationKind::send: return Channel::send;
     case OperationKind::receive: return Channel::receive;
     case OperationKind::finalize:
@@ -144,7 +146,7 @@ inline constexpr auto kOperationNames = std::to_array<std::string_view>({
     "init", "finalize", "new_group", "create_group", "free_group", "barrier", "broadcast", "reduce",
     "all_reduce", "gather", "all_gather", "scatter", "reduce_scatter", "all_to_all", "scan",
     "exclusive_scan", "neighbor_all_gather", "neighbor_all_to_all", "send", "receive", "probe",
-    "wait"});
+    "wait", "configure"});
 inline constexpr auto kStateNames = std::to_array<std::string_view>({
     "started", "posted", "awaited", "completed", "failed", "untracked", "captured"});
 inline constexpr auto kStartNames = std::to_array<std::string_view>({"unknown", "not_yet", "seen"});

@@ -23,6 +23,7 @@ add_library(ranktrace_report STATIC
   verdict/verdict.cpp
   words/findings.cpp
   words/gaps.cpp
+  words/gpus.cpp
   words/rows.cpp
   words/words.cpp)
 ranktrace_compile_by_folder(ranktrace_report)

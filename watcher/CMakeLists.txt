@@ -10,12 +10,12 @@ add_library(ranktrace_watcher STATIC
   handover.cpp
   launcher_log.cpp
   live/events.cpp
+  live/gpu_listener.cpp
   live/live_evidence.cpp
   live/live_ranks.cpp
   live/questions.cpp
   live/review_schedule.cpp
   live/snapshot_request.cpp
-  live/xid_listener.cpp
   nodes/answer.cpp
   nodes/coordinator/coordinator.cpp
   nodes/coordinator/leader.cpp

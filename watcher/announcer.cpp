@@ -22,13 +22,13 @@ namespace setting = common::setting;
 
 // The job may yet get over it, so it gets a notice and no verdict.
 bool is_long_wait(const Job& job, const Diagnosis& finding) {
-  return finding.duration != 0 && !finding.is_proved() && !has_failed_rank(job);
+  return finding.duration != 0 && !finding.is_proved() && !is_falling_apart(job);
 }
 
-Text render_end_of_wait() {
-  report::Lines lines(report::kJobPrefix);
-  lines.add(0, "the long wait has ended, and the job goes on");
-  return lines.text();
+uint64_t count_failed_operations(const Job& job) {
+  uint64_t count = 0;
+  for (const analysis::Record& rank : job.ranks) count += rank.failed_operations;
+  return count;
 }
 
 // The launcher may be on another host, and then nothing reaches its log once the ranks are gone.
@@ -70,8 +70,10 @@ Text Announcer::review(const Job& job, const Diagnosis& finding) {
   // Without a majority so far, the ranks that are still to come may make one.
   const bool is_final =
       finding.is_hang || (!finding.culprits.empty() && (finding.is_proved() || is_losing_log(job)));
-  const bool is_worth_saying =
-      (finding.is_proved() || !finding.culprits.empty()) && !is_long_wait(job, finding);
+  // After a timeout on a GPU, the abort may block, and the job would never come to its last words.
+  const bool is_given_up = finding.duration != 0 && !has_failed_rank(job);
+  const bool is_worth_saying = (finding.is_proved() || !finding.culprits.empty() || is_given_up) &&
+                               !is_long_wait(job, finding);
   if (!is_worth_saying || suspected_since_ == INT64_MAX ||
       (!is_final && common::now() - suspected_since_ < timing::kUnprovedVerdictDelay))
     return notice;
@@ -90,13 +92,22 @@ Text Announcer::review_long_wait(const Job& job, const Diagnosis& finding) {
   const bool has_cleared = before != 0 && (lasts ? finding.duration < before / 2
                                                  : !finding.shows_trouble() ||
                                                        finding.kind == analysis::Kind::straggler);
-  Text text = has_cleared ? render_end_of_wait() : Text();
+  Text text = has_cleared ? render_end_of_wait(job) : Text();
   if (has_cleared) fleet_.tell_recovery(job);
   if (!lasts || (before != 0 && !has_cleared)) return text;
+  failures_at_notice_ = count_failed_operations(job);
   const Verdict verdict = make_verdict(job, finding);
   const Text notice = report::render_verdict(verdict, {}, "notice");
   fleet_.tell_notice(job, verdict, notice);
   return text + new_report(verdict) + notice;
+}
+
+Text Announcer::render_end_of_wait(const Job& job) const {
+  report::Lines lines(report::kJobPrefix);
+  lines.add(0, count_failed_operations(job) > failures_at_notice_
+                   ? "the long wait was given up after a timeout or an error, and the job goes on"
+                   : "the long wait has ended, and the job goes on");
+  return lines.text();
 }
 
 Text Announcer::new_report(const Verdict& verdict) {
@@ -124,7 +135,7 @@ bool Announcer::is_printed(const Job& job, const Verdict& verdict, const Text& t
 
 Text Announcer::conclude(const Job& job, const Diagnosis& finding, bool repeat) {
   const bool is_healthy = !finding.shows_trouble();
-  Text cleared = is_healthy && noticed_wait_ != 0 ? render_end_of_wait() : Text();
+  Text cleared = is_healthy && noticed_wait_ != 0 ? render_end_of_wait(job) : Text();
   if (is_healthy) fleet_.tell_recovery(job);
   if (is_healthy && printed_verdict_.empty()) return cleared;
   const Verdict verdict = make_verdict(job, finding);

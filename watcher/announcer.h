@@ -48,6 +48,8 @@ class Announcer {
  private:
   report::Text review_long_wait(const analysis::Job& job, const analysis::Diagnosis& finding);
 
+  [[nodiscard]] report::Text render_end_of_wait(const analysis::Job& job) const;
+
   // The witness's report, unless it has been printed.
   report::Text new_report(const report::Verdict& verdict);
   [[nodiscard]] bool is_printed(const analysis::Job& job, const report::Verdict& verdict,
@@ -61,6 +63,7 @@ class Announcer {
   std::pair<analysis::Kind, std::vector<int>> suspects_;
   int64_t suspected_since_ = 0;
   int64_t noticed_wait_ = 0;  // How long it had lasted at the last review; 0 if there is none.
+  uint64_t failures_at_notice_ = 0;
 };
 
 // The line that says that RANKTRACE_ON_HANG=abort ends the job.

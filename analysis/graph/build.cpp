@@ -1,6 +1,7 @@
 #include <map>
 
 #include "analysis/graph/draft.h"
+#include "analysis/knowledge/evidence.h"
 
 namespace ranktrace::analysis {
 namespace {
@@ -31,9 +32,10 @@ WaitGraph build_graph(const Job& job, const RankSet& fallen, Read read) {
 WaitGraph graph_waits(const Job& job) {
   // One failure sets off the rest, so each node is looked at as it was at its first.
   std::map<uint64_t, int64_t> trouble_by_node;
+  const bool is_over = has_finished(job);
   for (const Record& rank : job.ranks) {
     const auto time = trouble_time(rank);
-    if (!time) continue;
+    if (!time || is_over) continue;
     int64_t& first = trouble_by_node.try_emplace(rank.identity.node, *time).first->second;
     first = std::min(first, *time);
   }

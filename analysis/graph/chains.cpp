@@ -145,21 +145,40 @@ class Follower {
 
   std::optional<Gap::Why> gap_of(const Actor& actor) {
     if (actor.gap || actor.is_stream || actor.is_stopped) return actor.gap;
-    if (++unwound_ <= kMaxUnwoundEnds && is_inside_mpi(job_, *actor.rank, actor.snapshot))
-      return Gap::Why::call_unhooked;
+    if (++unwound_ > kMaxUnwoundEnds) return std::nullopt;
+    if (is_inside_mpi(job_, *actor.rank, actor.snapshot)) return Gap::Why::call_unhooked;
+    if (is_inside_driver(job_, *actor.rank, actor.snapshot)) return Gap::Why::gpu_work_unseen;
     return std::nullopt;
+  }
+
+  // A GPU may be in a collective that is not recorded. But if all other ranks are in recorded ones,
+  // there is nobody else for whom it could be waiting.
+  [[nodiscard]] bool is_alone_outside_operations(const Actor& actor) {
+    if (!outside_operations_) {
+      outside_operations_ = std::ranges::count_if(
+          graph_.leaders(), [](const Actor& leader) { return !leader.is_held_up(); });
+    }
+    const auto is_unaligned = [](const Group& group) { return group.has(format::kUnaligned); };
+    return *outside_operations_ == 1 && std::ssize(job_.ranks) == job_.world_size &&
+           std::ranges::none_of(actor.rank->groups, is_unaligned) &&
+           (is_in_cuda_call(*actor.rank, actor.snapshot) ||
+            is_inside_driver(job_, *actor.rank, actor.snapshot));
   }
 
   void add_end(ActorId id, bool has_posted) {
     const Actor& actor = graph_.actors[id];
-    if (const auto gap = gap_of(actor)) {
+    const auto gap = gap_of(actor);
+    const bool is_held_by_gpu =
+        gap == Gap::Why::gpu_work_unseen && is_alone_outside_operations(actor);
+    if (gap && !is_held_by_gpu) {
       chains_.gaps.push_back({*gap, {actor.rank->rank()}});
       return;
     }
     // A GPU is at an end only if it keeps another rank waiting.
     const auto waiter = waiter_of_.find(graph_.leader_of(id));
     if (waiter == waiter_of_.end()) return;
-    ends_.try_emplace(waiter->first, ChainEnd{id, waiter->second, true, has_posted});
+    ends_.try_emplace(waiter->first,
+                      ChainEnd{id, waiter->second, true, has_posted, is_held_by_gpu});
   }
 
   // One that has posted work may be waiting after all, so that work is followed first.
@@ -267,7 +286,7 @@ class Follower {
       chains_.has_operation_under_way =
           chains_.has_operation_under_way || graph_.actors[shown].state != ActorState::running;
       const Actor& actor = graph_.actors[shown];
-      if (actor.is_stream && ends_.empty() && actor.operation->start_on_gpu == Start::unknown)
+      if (actor.is_stream && ends_.empty() && actor.start == Start::unknown)
         chains_.gaps.push_back({Gap::Why::start_unseen, {actor.rank->rank()}});
     }
     sort_by_distance(graph_, chains_);
@@ -283,6 +302,7 @@ class Follower {
   std::map<ActorId, ActorId> waiter_of_;  // By the awaited rank's leader, as is the next.
   std::map<ActorId, ChainEnd> ends_;
   size_t unwound_ = 0;
+  std::optional<size_t> outside_operations_;
 };
 
 }  // namespace

@@ -7,9 +7,10 @@ namespace ranktrace::analysis {
 
 struct ChainEnd {
   ActorId actor = 0;
-  ActorId waiter = 0;       // One of another rank that waits for the end's rank.
-  bool is_sure = true;      // Else the waits may as well have nothing to do with it.
-  bool has_posted = false;  // It has unfinished work, which leads nowhere else.
+  ActorId waiter = 0;           // One of another rank that waits for the end's rank.
+  bool is_sure = true;          // Else the waits may as well have nothing to do with it.
+  bool has_posted = false;      // It has unfinished work, which leads nowhere else.
+  bool is_held_by_gpu = false;  // A host that waits for work of its GPU that is no operation.
 };
 
 struct Chains {

@@ -33,16 +33,26 @@ bool is_counterpart(const Record& rank, const Operation& own, const Record& peer
           std::min(other.tag.message_tag, own.tag.message_tag) < 0);
 }
 
-// The oldest operation, and the messages that may have been launched together with it.
+// The oldest operation, with the rest of its replay, or the messages that may have been launched
+// together with it.
 std::span<const Operation* const> front_of(const RankWork& rank, const Work& stream) {
   const auto& operations = stream.operations;
+  const Operation& first = *operations.front();
   const auto runs_with_first = [&](const Operation* other) {
-    return other->is_message() && rank.start_of(*other) == rank.start_of(*operations.front());
+    return (first.replay != 0 ? first.is_replayed_with(*other)
+                              : first.is_message() && other->is_message()) &&
+           rank.start_of(*other) == rank.start_of(first);
   };
   const auto limit = operations.begin() + std::min(operations.size(), kMaxBatch);
-  return {operations.begin(), operations.front()->is_message()
-                                  ? std::find_if_not(operations.begin(), limit, runs_with_first)
-                                  : operations.begin() + 1};
+  return {operations.begin(), std::find_if_not(operations.begin() + 1, limit, runs_with_first)};
+}
+
+// The call of NCCL in which a call of torch is blocked, as when it makes a communicator.
+const Operation* blocked_child(const Record& rank, const Operation& parent, int64_t moment) {
+  if (parent.runtime != Runtime::torch || rank.gpu.devices.empty()) return nullptr;
+  return find_latest(rank, [&](const Operation& child) {
+    return child.parent == parent.number && !child.is_on_gpu() && is_open_at(child, moment);
+  });
 }
 
 class RankLinker {
@@ -69,17 +79,30 @@ class RankLinker {
     if (!are_requests && awaited.size() == 2 && receives(*awaited.back()))
       std::swap(awaited[0], awaited[1]);
     for (const Operation* operation : awaited) {
-      const NeedId need = need_of(*thread.rank, *operation);
+      const NeedId need = need_of_call(*thread.rank, *operation);
       if (are_requests && graph_.needs[need].from.empty()) thread.is_alone = false;
       if (add(thread, *operation, need) && !are_requests) return;
     }
   }
 
+  // torch does not say who must come to make a group, and NCCL does.
+  NeedId need_of_call(const Record& rank, const Operation& operation) {
+    const NeedId own = need_of(rank, operation);
+    if (operation.channel() != Channel::setup && !graph_.needs[own].lacks_nobody()) return own;
+    const Operation* child =
+        blocked_child(rank, operation, draft_.ranks[draft_.job.index_of(rank)].moment);
+    const NeedId inner = child == nullptr ? own : need_of(rank, *child);
+    return graph_.needs[inner].from.empty() ? own : inner;
+  }
+
   void link_stream(ActorId id, const RankWork& rank, const Work& work) {
     Actor& stream = graph_.actors[id];
     if (!draft_.is_held_back(id)) {
-      for (const Operation* operation : front_of(rank, work))
-        add(stream, *operation, need_of(*stream.rank, *operation));
+      for (const Operation* operation : front_of(rank, work)) {
+        // A replay gets no further than its first collective that lacks somebody.
+        if (add(stream, *operation, need_of(*stream.rank, *operation)) && !operation->is_message())
+          break;
+      }
       return;
     }
     // That it is behind another stream is only a guess. A host that never queued it is no guess.

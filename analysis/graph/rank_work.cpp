@@ -4,6 +4,7 @@
 #include <map>
 
 #include "analysis/knowledge/evidence.h"
+#include "analysis/knowledge/gpu_evidence.h"
 #include "analysis/knowledge/symptoms.h"
 #include "common/timing.h"
 
@@ -110,6 +111,9 @@ class WorkReader {
     const int64_t polled = rank.gpu.poll_time;
     work_.latest_begun = rank.last_unlisted;
     work_.has_current_gpu_states = polled == 0 || moment - polled < timing::kStaleGpuStates;
+    const uint64_t unfinished = rank.gpu.oldest_unfinished;
+    work_.hides_older_work =
+        unfinished != 0 && !operations_.empty() && unfinished <= operations_.front().number;
     model_ = {.rank = &rank,
               .quiet_time = quiet_time(operations_, moment),
               .snapshot = current_snapshot(rank, operations_),
@@ -136,6 +140,7 @@ class WorkReader {
       stream.actor.is_stream = true;
       stream.actor.state = ActorState::blocked;
       stream.actor.operation = stream.operations.front();
+      stream.actor.start = work_.start_of(*stream.actor.operation);
     }
     for (const auto& [group, operation] : unseen_) work_.unseen.push_back(operation);
     return std::move(work_);
@@ -251,7 +256,10 @@ RankWork last_work(const Record& rank) {
   const int64_t last = rank.operations.empty() ? 0 : rank.operations.back().start_time;
   const int64_t moment = failure != nullptr ? std::max(failure->start_time, failure->end_time)
                                             : std::max(last, last_seen_time(rank));
-  return WorkReader(rank, moment).read(false);
+  // What fails or ends long after a breakdown only follows from it.
+  const int64_t breakdown = breakdown_time(rank).value_or(moment);
+  const bool is_its_abort = failure != nullptr && moment - breakdown < timing::kSettledWait;
+  return WorkReader(rank, is_its_abort ? moment : std::min(moment, breakdown)).read(false);
 }
 
 const Operation* open_operation(const Record& rank) {
@@ -266,13 +274,14 @@ const Operation* open_operation(const Record& rank) {
 }
 
 std::optional<int64_t> trouble_time(const Record& rank) {
-  if (!ended_badly(rank)) return std::nullopt;
+  const auto breakdown = breakdown_time(rank);
+  if (!ended_badly(rank)) return breakdown;
   int64_t time = last_seen_time(rank);
   if (follows_stop_request(rank, time)) time = rank.stop.time;
   if (const Error* fatal = fatal_error(rank)) time = std::min(time, fatal->time);
   if (const Operation* failure = unrecovered_failure(rank))
     time = std::min(time, failure->end_time);
-  return time;
+  return std::min(time, breakdown.value_or(time));
 }
 
 bool is_open_at(const Operation& operation, int64_t moment) {

@@ -43,12 +43,24 @@ Completed latest_completed(const Draft& draft) {
 }
 
 // No peer could have completed it without this rank, so the GPU did start it.
-bool is_overdue(const Record& rank, const Operation& operation, const Completed& completed) {
+bool have_peers_finished(const Record& rank, const Operation& operation,
+                         const Completed& completed) {
+  // One that did end later ran after an abort, which another node may have seen as a plain end.
   if (operation.channel() != Channel::collective || operation.sequence == 0 ||
-      operation.sequence > completed.at(operation.group))
+      operation.sequence > completed.at(operation.group) || operation.state == State::completed)
     return false;
   const Group* group = rank.find_group(operation.group);
   return group != nullptr && !group->has(format::kUnaligned) && synchronizes(operation, *group);
+}
+
+// The operations of a replay end together, with the last of them.
+bool is_overdue(const Work& stream, const Operation& operation, const Completed& completed) {
+  const Record& rank = *stream.actor.rank;
+  return have_peers_finished(rank, operation, completed) &&
+         std::ranges::all_of(stream.operations, [&](const Operation* other) {
+           return !operation.is_replayed_with(*other) ||
+                  have_peers_finished(rank, *other, completed);
+         });
 }
 
 // A GPU that has faulted reports no more ends, so its other streams only seem to wait for peers.
@@ -59,7 +71,7 @@ bool link_to_overdue_stream(Draft& draft, size_t rank, const Completed& complete
   size_t count = 0;
   for (size_t index = 0; index < streams.size(); ++index) {
     for (const Operation* operation : streams[index].operations) {
-      if (!is_overdue(draft.job.ranks[rank], *operation, completed)) continue;
+      if (!is_overdue(streams[index], *operation, completed)) continue;
       ++count;
       if (oldest != nullptr && oldest->number < operation->number) continue;
       oldest = operation;

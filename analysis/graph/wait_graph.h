@@ -39,6 +39,7 @@ struct Actor {
   bool is_stopped = false;             // By a signal or a debugger.
   bool is_alone = false;               // Nothing else in its rank could end its wait.
   bool has_timed_out = false;
+  Start start = Start::unknown;   // Of a stream's operation.
   size_t overdue_operations = 0;  // Of a stream: unfinished, though peers have finished them.
 
   [[nodiscard]] bool waits() const {

@@ -23,7 +23,7 @@ std::vector<Wait> fold_waits(const WaitGraph& graph, std::span<const ActorId> ac
     std::vector<NeedId> needs = actor.needs;
     std::erase_if(needs, [&](NeedId need) { return graph.needs[need].is_within_rank; });
     const bool is_collective = operation.channel() == Channel::collective;
-    const bool has_not_started = actor.is_stream && operation.start_on_gpu == Start::not_yet;
+    const bool has_not_started = actor.start == Start::not_yet;
     const auto [entry, is_new] = by_place.try_emplace(
         {std::move(needs), operation.name, operation.group, is_collective ? operation.sequence : 0,
          is_collective ? 0 : global_peer(*actor.rank, operation), site->second, has_not_started},

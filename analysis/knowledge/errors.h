@@ -11,6 +11,8 @@ namespace ranktrace::analysis {
 enum class Meaning : uint8_t {
   transport,      // A peer or the network may have caused it.
   timeout,        // Somebody gave up waiting. By itself, that excuses nobody.
+  peer_gone,      // The transport only tells that the other end has closed.
+  own_link,       // The transport failed at this end.
   cuda,           // A framework passes a CUDA error on.
   out_of_memory,  // On the GPU.
   control_flow,   // An exception that only steers a program.

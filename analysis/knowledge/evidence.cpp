@@ -27,6 +27,14 @@ bool has_failed_rank(const Job& job) {
   return std::any_of(job.ranks.begin(), job.ranks.end(), ended_badly);
 }
 
+bool is_falling_apart(const Record& rank) { return ended_badly(rank) || breakdown_time(rank); }
+
+bool is_falling_apart(const Job& job) {
+  return !has_finished(job) &&
+         std::any_of(job.ranks.begin(), job.ranks.end(),
+                     [](const Record& rank) { return is_falling_apart(rank); });
+}
+
 bool has_finished(const Job& job) {
   return std::all_of(job.ranks.begin(), job.ranks.end(),
                      [](const Record& rank) { return fate_of(rank) == Fate::finished; });
@@ -86,6 +94,7 @@ std::optional<int64_t> departure_time(const Record& rank) {
 std::optional<int64_t> voluntary_exit_time(const Record& rank) {
   const auto time = departure_time(rank);
   const bool is_free = time && fatal_error(rank) == nullptr && !lost_its_peers(rank) &&
+                       give_up_time(rank).value_or(INT64_MAX) > *time &&
                        !follows_stop_request(rank, *time);
   return is_free ? time : std::nullopt;
 }

@@ -26,6 +26,10 @@ inline bool ended_badly(const Record& rank) { return fate_of(rank) > Fate::finis
 bool has_failed_rank(const Job& job);
 bool has_finished(const Job& job);
 
+// Whether a rank has ended badly, or has given up on its GPU's work and is about to.
+bool is_falling_apart(const Record& rank);
+bool is_falling_apart(const Job& job);
+
 // The error that first reached the user's code.
 const Error* fatal_error(const Record& rank);
 

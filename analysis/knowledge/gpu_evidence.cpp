@@ -43,6 +43,33 @@ bool communicated_after(const Record& rank, const Error& call, Accept accept) {
   });
 }
 
+bool has_completed_after(const Record& rank, const Error& call) {
+  return communicated_after(rank, call, [](const Operation& later) {
+    return later.runtime == Runtime::nccl && later.state == State::completed;
+  });
+}
+
+// What goes wrong while a rank is on its way out excuses nothing.
+bool is_first_trouble(const Record& rank, int64_t time) {
+  const Error* fatal = fatal_error(rank);
+  return fatal == nullptr || time <= fatal->time;
+}
+
+// After an abort the streams run on, so work that completes at once shows nothing.
+bool has_recovered_since(const Record& rank, int64_t time) {
+  const Error* fatal = fatal_error(rank);
+  if (fatal != nullptr && fatal->has(format::kOnWorkerThread) &&
+      fatal->time - time < timing::kAbortAftermath &&
+      (fatal->kind == ErrorKind::signal ? fatal->code == SIGABRT
+                                        : means(*fatal, Meaning::transport)))
+    return false;  // A watchdog has ended it.
+  const Operation* last = find_latest(rank, [](const Operation& each) {
+    return each.state == State::completed && is_communication(each);
+  });
+  return rank.gpu.birth_time > time ||
+         (last != nullptr && last->start_time - time > timing::kAbortAftermath);
+}
+
 }  // namespace
 
 const Error* open_fault(const Record& rank) {
@@ -69,28 +96,61 @@ const Error* failed_gpu_call_before(const Record& rank, const Error* ending) {
                                                                                           : call;
 }
 
+const Error* transport_failure(const Record& rank) {
+  const Error* failure = rank.gpu.transport_failure.get();
+  if (failure == nullptr || !is_first_trouble(rank, failure->time) ||
+      has_recovered_since(rank, failure->time))
+    return nullptr;
+  // A call may fail and leave its communicator in order. An error that a poll tells of never does.
+  const bool was_aborted =
+      find_latest(rank, [&](const Operation& each) {
+        return each.number > failure->position && each.tag.kind == OperationKind::free_group;
+      }) != nullptr;
+  return failure->purpose == Purpose::poll || was_aborted || !has_completed_after(rank, *failure)
+             ? failure
+             : nullptr;
+}
+
+std::optional<int64_t> give_up_time(const Record& rank) {
+  const int64_t time = rank.gpu.give_up_time;
+  const bool stands = time != 0 && is_first_trouble(rank, time) &&
+                      !follows_stop_request(rank, time) && !has_recovered_since(rank, time);
+  return stands ? std::optional(time) : std::nullopt;
+}
+
+std::optional<int64_t> breakdown_time(const Record& rank) {
+  const auto given_up = give_up_time(rank);
+  const Error* failure = transport_failure(rank);
+  return failure == nullptr ? given_up : std::min(failure->time, given_up.value_or(INT64_MAX));
+}
+
 bool lost_nccl_peers(const Record& rank) {
   const Error* call = rank.gpu.last_failure.get();
-  return call != nullptr && means(*call, Meaning::transport) &&
-         !communicated_after(rank, *call, [](const Operation& later) {
-           return later.runtime == Runtime::nccl && later.state == State::completed;
-         });
+  return transport_failure(rank) != nullptr ||
+         (call != nullptr && means(*call, Meaning::transport) &&
+          is_first_trouble(rank, call->time) && !has_completed_after(rank, *call));
 }
 
 bool gave_up_on_nccl(const Record& rank, const Error& ending) {
-  const bool gives_no_reason = !is_exception(ending) && root_exception(ending) == nullptr &&
-                               (ending.kind != ErrorKind::signal || ending.code == SIGABRT);
-  for (auto at = rank.operations.rbegin(); at != rank.operations.rend(); ++at) {
-    if (at->runtime != Runtime::nccl || !is_communication(*at)) continue;
-    if (at->state == State::completed) break;
-    const bool was_aborted = at->state == State::failed && at->end_time <= ending.time;
-    const bool is_pending = at->state == State::posted || at->state == State::started ||
-                            (at->state == State::failed && !was_aborted);
-    const int64_t waited = (was_aborted ? at->end_time : ending.time) - at->start_time;
-    if ((was_aborted || (is_pending && gives_no_reason)) && waited >= timing::kSettledWait)
-      return true;
-  }
-  return false;
+  if (const auto time = give_up_time(rank); time && *time <= ending.time) return true;
+  const Error* exception = is_exception(ending) ? &ending : root_exception(ending);
+  if (exception != nullptr ? !means(*exception, Meaning::timeout)
+                           : ending.kind == ErrorKind::signal && ending.code != SIGABRT)
+    return false;
+  const bool is_blocked = rank.gpu.calls_under_way != 0 && exception == nullptr;
+  return find_latest(rank, [&](const Operation& work) {
+           if (work.runtime != Runtime::nccl || !is_communication(work) ||
+               !work.is_open_or_failed() ||
+               (work.state == State::failed && work.end_time <= ending.time))
+             return false;
+           if (ending.has(format::kAfterPolling) || work.state == State::started)
+             return ending.time - work.start_time >= timing::kSettledWait;
+           // That a host is ahead of its GPU shows no wait for a peer.
+           if (work.start_on_gpu == Start::not_yet) return false;
+           const int64_t waited = ending.time - std::max(work.start_time, work.gpu_start_time);
+           return is_blocked ? waited >= timing::kSettledWait
+                             : waited >= timing::kAbortAftermath && !work.is_message();
+         }) != nullptr;
 }
 
 std::optional<int> cuda_error_in(const Error& error) {

@@ -41,8 +41,11 @@ bool means_anywhere(const Error& error, Meaning meaning) {
 
 bool is_symptom(const Record& rank, const Error& error) {
   if (follows_stop_request(rank, error.time) || was_ended_by_mpi(rank, error)) return true;
-  if (const Error* call = failed_gpu_call_before(rank, &error))
-    return means(*call, Meaning::transport);
+  const Error* call = failed_gpu_call_before(rank, &error);
+  // An aborted communicator refuses calls, and leaves wrong numbers on which kernels may fault.
+  if (const auto time = breakdown_time(rank); time && (call == nullptr || *time <= call->time))
+    return true;
+  if (call != nullptr) return means(*call, Meaning::transport);
   if (const auto code = cuda_error_in(error)) return *code == common::kPeerMemoryError;
   if (lost_its_peers(rank) || gave_up_on_nccl(rank, error) || waited_in_vain_for_group(rank, error))
     return true;
@@ -51,11 +54,14 @@ bool is_symptom(const Record& rank, const Error& error) {
 }
 
 bool has_timed_out(const Record& rank) {
+  const Error* broken = transport_failure(rank);
+  if (const auto time = give_up_time(rank); time && (broken == nullptr || *time < broken->time))
+    return true;
+  if (broken != nullptr && means(*broken, Meaning::timeout)) return true;
   const Error* fatal = fatal_error(rank);
   if (fatal == nullptr || follows_stop_request(rank, fatal->time)) return rank.has_given_up;
   if (means_anywhere(*fatal, Meaning::timeout)) return true;
-  return lost_nccl_peers(rank) ? means(*rank.gpu.last_failure, Meaning::timeout)
-                               : gave_up_on_nccl(rank, *fatal);
+  return !lost_nccl_peers(rank) && gave_up_on_nccl(rank, *fatal);
 }
 
 }  // namespace ranktrace::analysis

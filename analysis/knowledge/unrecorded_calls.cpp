@@ -8,6 +8,15 @@
 namespace ranktrace::analysis {
 namespace {
 
+bool is_driver(const NativeFrame& frame) {
+  return frame.module && common::base_name(frame.module->path).starts_with("libcuda.so");
+}
+
+std::vector<NativeFrame> native_frames(const Job& job, const Snapshot* snapshot) {
+  if (!job.unwind || snapshot == nullptr || !snapshot->machine_state) return {};
+  return job.unwind(*snapshot->machine_state);
+}
+
 bool shows_driver(const MachineState& state) {
   constexpr size_t kBytesToSearch = 2048;
   // Below the stack pointer lie the return addresses of calls that have ended.
@@ -16,8 +25,7 @@ bool shows_driver(const MachineState& state) {
   for (size_t at = first; at + sizeof(uint64_t) <= end; at += sizeof(uint64_t)) {
     uint64_t word = 0;
     std::memcpy(&word, &state.stack[at], sizeof word);
-    const auto module = state.frame_at(word, true).module;
-    if (module && common::base_name(module->path).starts_with("libcuda.so")) return true;
+    if (is_driver(state.frame_at(word, true))) return true;
   }
   return false;
 }
@@ -46,9 +54,11 @@ bool is_inside_mpi(const Job& job, const Record& rank, const Snapshot* snapshot)
   const bool uses_mpi = std::any_of(rank.groups.begin(), rank.groups.end(), [](const Group& group) {
     return group.runtime == Runtime::mpi;
   });
-  if (!uses_mpi || !job.unwind || snapshot == nullptr || !snapshot->machine_state) return false;
-  const std::vector<NativeFrame> frames = job.unwind(*snapshot->machine_state);
-  return std::any_of(frames.begin(), frames.end(), is_mpi_library);
+  return uses_mpi && std::ranges::any_of(native_frames(job, snapshot), is_mpi_library);
+}
+
+bool is_inside_driver(const Job& job, const Record& rank, const Snapshot* snapshot) {
+  return !rank.gpu.devices.empty() && std::ranges::any_of(native_frames(job, snapshot), is_driver);
 }
 
 }  // namespace ranktrace::analysis

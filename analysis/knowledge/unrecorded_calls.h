@@ -12,8 +12,9 @@ bool is_in_cuda_call(const Record& rank, const Snapshot* snapshot);
 // a graph's, or a custom kernel's.
 bool may_be_in_cuda_call(const Record& rank, const Snapshot* snapshot);
 
-// It unwinds the snapshot, so it is for a few ranks only.
+// These unwind the snapshot, so they are for a few ranks only. Triton and cuBLAS call the driver.
 bool is_inside_mpi(const Job& job, const Record& rank, const Snapshot* snapshot);
+bool is_inside_driver(const Job& job, const Record& rank, const Snapshot* snapshot);
 
 bool is_mpi_library(const NativeFrame& frame);
 

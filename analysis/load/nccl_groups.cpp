@@ -125,7 +125,8 @@ void join_nccl_groups(Job& job) {
   std::unordered_map<uint64_t, std::vector<Membership>> by_id;
   for (Record& rank : job.ranks) {
     for (Group& group : rank.groups) {
-      if (group.runtime == Runtime::nccl) by_id[group.id].push_back({&rank, &group});
+      if (group.runtime == Runtime::nccl || group.has(format::kJoined))
+        by_id[group.id].push_back({&rank, &group});
     }
   }
   for (const auto& [id, memberships] : by_id) join(memberships, job);
@@ -153,6 +154,7 @@ void adopt_nccl_states(Record& rank) {
     parent.end_time = child->second->end_time;
     parent.stream = child->second->stream;
     parent.start_on_gpu = child->second->start_on_gpu;
+    parent.gpu_start_time = child->second->gpu_start_time;
   }
 }
 

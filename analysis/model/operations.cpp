@@ -49,6 +49,7 @@ bool synchronizes(const Operation& operation, const Group& group) {
   switch (tag.kind) {
     case OperationKind::init:
     case OperationKind::create_group:
+    case OperationKind::configure:
     case OperationKind::barrier: return true;
     case OperationKind::all_reduce:
     case OperationKind::all_gather:

@@ -119,7 +119,16 @@ struct Operation {
   bool is_understood = true;   // Else a later release wrote it, and its tag and state mean nothing.
   int64_t gpu_start_time = 0;  // When the start was seen, which an abort may have brought about.
   uint32_t graph = 0;          // Equal for the operations of one capture. 0: none, or unknown.
+  uint32_t launches = 0;       // How many kernels the rank had launched before, modulo 2^32.
+  uint32_t replay = 0;         // Which replay of that graph it belongs to, from 1. 0: none.
+  std::shared_ptr<const Stack> captured_at;
+  std::shared_ptr<const std::string> part;  // The module or gradient bucket that it serves.
 
+  [[nodiscard]] bool is_replayed_with(const Operation& other) const {
+    return replay != 0 && replay == other.replay && graph == other.graph;
+  }
+  // Its start and its end are those of the whole replay, with all of the graph's kernels.
+  [[nodiscard]] bool is_hidden_in_replay() const { return replay != 0 && !has(format::kMarked); }
   [[nodiscard]] Channel channel() const { return tag.channel(); }
   [[nodiscard]] bool has(format::OperationFlag flag) const { return (tag.flags & flag) != 0; }
   [[nodiscard]] bool is_message() const {
@@ -177,6 +186,19 @@ struct Device {
   std::string uuid;  // As nvidia-smi prints it.
   std::string bus_id;
   std::string name;
+  format::DeviceHealth health{};
+};
+
+// See `format::Checkpoint`.
+struct Checkpoint {
+  uint64_t group = 0;
+  uint64_t sequence = 0;
+  int64_t time = 0;
+  uint32_t in_group = 0;
+  uint32_t elsewhere = 0;
+  uint32_t computing = 0;
+  std::shared_ptr<const std::string> name;
+  std::shared_ptr<const Stack> site;
 };
 
 struct Launch {
@@ -200,11 +222,21 @@ struct Gpu {
   uint32_t calls_under_way = 0;
   std::vector<Device> devices;
   std::vector<Launch> launches;
+  std::vector<Launch> launches_before_halt;  // Before the oldest operation that has not started.
+  std::vector<Checkpoint> checkpoints;
   std::vector<DriverMessage> driver_log;
   std::vector<format::Xid> xids;
   std::shared_ptr<const Error> first_failure;
   std::shared_ptr<const Error> last_failure;
   std::shared_ptr<const Error> fault;
+
+  // See `format::GpuProgress`.
+  uint64_t oldest_unfinished = 0;
+  int64_t give_up_time = 0;
+  int64_t birth_time = 0;
+  int64_t nccl_poll_time = 0;
+  std::string nccl_warning;
+  std::shared_ptr<const Error> transport_failure;
 };
 
 struct Snapshot {
@@ -233,6 +265,7 @@ struct Record {
   format::StepLabels steps{};
   uint64_t operation_count = 0;
   uint64_t stored_operations = 0;  // How many of the latest its file holds.
+  uint64_t failed_operations = 0;
   uint32_t finalize_count = 0;
   uint32_t reports_wanted = 0;
   uint32_t reports_printed = 0;

@@ -74,6 +74,12 @@ bool over_waits_without_a_culprit(const Finding& /*challenger*/, const Finding& 
          (holder.kind == Kind::stuck || holder.as<found::UnexplainedWait>() != nullptr);
 }
 
+// A rank that has lost its network may seem stuck while it handles the error.
+bool over_waits_that_it_explains(const Finding& challenger, const Finding& holder) {
+  return over_waits_without_a_culprit(challenger, holder) ||
+         (holder.kind == Kind::stuck && holder.culprits == challenger.culprits);
+}
+
 struct Rule {
   Outcome (*find)(const Evidence&);
   bool (*takes_over)(const Finding& challenger, const Finding& holder);
@@ -92,6 +98,7 @@ constexpr std::array kRules{
     Rule{find_left_early, if_another_rank_left_first},
     Rule{find_deadlock, never},
     Rule{find_stuck, never},
+    Rule{find_transport_failure, over_waits_that_it_explains},
     Rule{find_lost_node, over_waits_without_a_culprit},
     Rule{find_unexplained_end, never},
     Rule{find_straggler, never},

@@ -120,13 +120,14 @@ struct Deadlock {
 
 // Where a chain of waits ends.
 struct Standstill {
-  enum class Part { host, process, gpu_before_operation, gpu_in_operation };
+  enum class Part { host, process, gpu_under_host, gpu_before_operation, gpu_in_operation };
 
   const Record* rank = nullptr;
   Part part = Part::host;
   Call operation{};  // The one that its GPU did not start or finish; else one that lacks the rank.
 
-  [[nodiscard]] bool is_at_gpu() const { return part >= Part::gpu_before_operation; }
+  [[nodiscard]] bool is_at_gpu() const { return part >= Part::gpu_under_host; }
+  [[nodiscard]] bool is_at_own_operation() const { return part >= Part::gpu_before_operation; }
 };
 
 struct Stuck {
@@ -140,6 +141,13 @@ struct LostNode {};
 struct UnexplainedWait {
   bool has_timed_out = false;
   bool has_operation_under_way = true;
+  Call started_by_all{};  // A collective that every member's GPU is inside, if there is one.
+};
+
+// The culprits' own connections failed, before anybody else had any trouble.
+struct TransportFailure {
+  bool is_at_own_end = false;  // Else the other end of the link may be at fault.
+  RankSet failed_later;
 };
 
 // Errors that are all symptoms.
@@ -162,6 +170,13 @@ struct Straggler {
   int late_steps = 0;
   int64_t cost = 0;
   int64_t span = 0;
+
+  // Where GPUs wait, `steps` are equal stretches of the span.
+  const Checkpoint* late_call = nullptr;
+  uint64_t collectives = 0;
+  int64_t extra_computing = 0;  // The part of the cost that went on its GPU, and not its host.
+
+  [[nodiscard]] bool is_gpu_slow() const { return extra_computing * 2 > cost; }
 };
 
 }  // namespace found
@@ -171,8 +186,8 @@ struct Finding {
                found::MissingStorage, found::Unwinding, found::LeftEarly, found::Mismatch,
                found::UnevenTotals, found::ForgottenMismatch, found::MessageMismatch,
                found::SkippedGroup, found::Deadlock, found::Stuck, found::LostNode,
-               found::UnexplainedWait, found::BrokenCommunication, found::StoppedJob,
-               found::Straggler>
+               found::UnexplainedWait, found::TransportFailure, found::BrokenCommunication,
+               found::StoppedJob, found::Straggler>
       what;
   Kind kind = Kind::healthy;
   RankSet culprits;

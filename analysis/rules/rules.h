@@ -62,6 +62,9 @@ Outcome find_deadlock(const Evidence& evidence);
 // The ranks at the ends of waits that have lasted, or the waits alone if they lead to none.
 Outcome find_stuck(const Evidence& evidence);
 
+// A rank whose own transport failed first.
+Outcome find_transport_failure(const Evidence& evidence);
+
 // A node that no longer answers, once the others have failed or waited long enough.
 Outcome find_lost_node(const Evidence& evidence);
 
@@ -77,6 +80,9 @@ struct StragglerBar {
 };
 
 bool has_straggler(const Job& job, const StragglerBar& bar);
+
+// One for which GPUs wait, and not hosts.
+std::optional<Finding> gpu_straggler_above(const Job& job, const StragglerBar& bar);
 
 // Nothing else was found, and a gap may hide a failure.
 Outcome find_unchecked(const Evidence& evidence);

@@ -1,5 +1,6 @@
 #include "collectives/nccl/births.h"
 
+#include "common/clock.h"
 #include "common/process.h"
 #include "common/spin_lock.h"
 #include "plugin/binding/lookup.h"
@@ -55,7 +56,9 @@ Communicator with_group(Comm handle) {
 
 void finish(const Birth& birth, Comm handle, bool succeeded) {
   birth.future.finish(succeeded);
-  if (succeeded && handle != nullptr) add_communicator(handle, birth.communicator);
+  if (!succeeded || handle == nullptr) return;
+  add_communicator(handle, birth.communicator);
+  record::shared(plugin::current_session()->header().progress.birth_time).store(common::now());
 }
 
 // Ends the births that `is_over` picks, given each with its handle so far. It runs outside the

@@ -42,10 +42,14 @@ class Call {
     return result;
   }
 
+  // NCCL may warn of a link that is down, and still report no error.
+  void note_absence_of_errors() const;
+
   static bool is_under_way();     // On this thread.
   static bool has_been_traced();  // On any thread.
 
  private:
+  [[nodiscard]] std::string_view last_warning() const;
   void note_failure(int result, Purpose purpose) const;
 
   Origin origin_;

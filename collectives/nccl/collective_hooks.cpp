@@ -5,6 +5,7 @@
 #include "collectives/nccl/issued.h"
 #include "cuda/completion.h"
 #include "cuda/modes.h"
+#include "plugin/failures/polling.h"
 
 namespace ranktrace::collectives::nccl {
 namespace {
@@ -14,6 +15,7 @@ int traced(const Call& call, const Arguments& arguments, Comm comm, Stream strea
            Passed... passed) {
   if (!call.is_traced()) return call(passed...);
   plugin::session_if_launched();
+  plugin::Polling::note_new_work();
   const Communicator on = ready_communicator(comm);
   Group* group = on.group;
   overtake_issued_on(comm, stream);

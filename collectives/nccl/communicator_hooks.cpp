@@ -1,13 +1,14 @@
 // The making and the end of NCCL's communicators. Every member derives the same id without traffic.
 #include "collectives/groups.h"
+#include "collectives/nccl/aborts.h"
 #include "collectives/nccl/births.h"
 #include "collectives/nccl/description.h"
 #include "collectives/nccl/hook.h"
 #include "collectives/nccl/issued.h"
-#include "collectives/nccl/starts.h"
 #include "common/hash.h"
 #include "cuda/completion.h"
 #include "cuda/devices.h"
+#include "plugin/failures/polling.h"
 
 namespace ranktrace::collectives::nccl {
 namespace {
@@ -40,7 +41,7 @@ int give_birth(const Call& call, Birth birth, Group* on, Kind kind, Passed... pa
   if (session == nullptr) return result;
   const auto parent = find_communicator(birth.parent);
   birth.communicator.context = parent ? parent->context : cuda::note_current_device(*session);
-  if (common::is_nccl_refusal(result) && kind == Kind::create_group) withdraw(birth.future, on);
+  if (common::is_nccl_refusal(result) && kind != Kind::init) withdraw(birth.future, on);
   after_birth(birth, result, is_in_group());
   return result;
 }
@@ -84,11 +85,8 @@ int split(const Call& call, Comm comm, int color, int key, Comm* where, void* co
   return result;
 }
 
-void give_up_work(Comm comm) {
-  // Aborted kernels end, and their events would then say that all went well.
-  cuda::settle();
-  note_abort();
-  fail_pending_work(find_communicator(comm).value_or(Communicator{}).group);
+void abort_work_of(Comm comm) {
+  give_up_work(find_communicator(comm).value_or(Communicator{}).group);
 }
 
 // The excluded ranks never call, so the parent's counters stay as they are.
@@ -111,7 +109,7 @@ int shrink(const Call& call, Comm comm, int* excluded, int count, Comm* where, v
   if (!call.is_traced() || excluded == nullptr || count < 0) {
     return call(comm, excluded, count, where, config, flags);
   }
-  if ((flags & kShrinkAborts) != 0) give_up_work(comm);
+  if ((flags & kShrinkAborts) != 0) abort_work_of(comm);
   const Communicator parent = ready_communicator(comm);
   Group* group = shrunk_group(parent, {excluded, static_cast<size_t>(count)});
   return give_birth(
@@ -160,6 +158,26 @@ int grow(const Call& call, Comm comm, int size, const UniqueId* id, int rank, Co
       group, Kind::init, comm, size, id, rank, where, config);
 }
 
+// These block until all members have come. In a group or without blocking they end later, as a
+// split without a colour does.
+template <typename... More>
+int configure(const Call& call, Comm comm, More... more) {
+  if (!call.is_traced() || comm == nullptr) return call(comm, more...);
+  static Comm no_handle = nullptr;
+  return give_birth(call, {.where = &no_handle, .parent = comm, .yields_nothing = true},
+                    ready_communicator(comm).group, Kind::configure, comm, more...);
+}
+
+// Local, but it may wait for the GPU, and its failure may be the last thing that a rank sees.
+template <typename... More>
+int release(const Call& call, Comm comm, More... more) {
+  if (!call.is_traced() || comm == nullptr) return call(comm, more...);
+  const Future future = call.begin(ready_communicator(comm).group, {.kind = Kind::free_group});
+  const int result = call.checked(call(comm, more...), Purpose::cleanup);
+  future.finish(is_accepted(result));
+  return result;
+}
+
 enum Closing : uint8_t { kFlushes = 0, kAborts = 1, kFrees = 2 };
 
 template <typename... More>
@@ -167,7 +185,7 @@ int close(const Call& call, uint8_t how, Comm comm, More... more) {
   if (!call.is_traced() || comm == nullptr) return call(comm, more...);
   if ((how & kAborts) != 0) {
     drop_births_of(comm);
-    give_up_work(comm);
+    abort_work_of(comm);
   }
   const auto known = (how & kAborts) != 0 ? find_communicator(comm) : ready_communicator(comm);
   overtake_issued_on(comm, std::nullopt);
@@ -193,7 +211,9 @@ int poll(const Call& call, Comm comm, int* state) {
   const uint64_t launched = births_launched();
   const int result = call(comm, state);
   if (!call.is_traced() || result != kSuccess || state == nullptr) return result;
-  call.checked(*state, Purpose::poll);
+  plugin::Polling::note_question();
+  if (!is_accepted(*state)) cuda::settle();  // Work that has ended by now is not what failed.
+  if (call.checked(*state, Purpose::poll) == kSuccess) call.note_absence_of_errors();
   end_births_of(comm, *state, launched);
   end_issued_on(comm, *state);
   return result;
@@ -220,6 +240,14 @@ RANKTRACE_NCCL(ncclCommGetUniqueId, (Comm comm, UniqueId* id), make_id_to_grow(c
 RANKTRACE_NCCL(ncclCommGrow,
     (Comm comm, int size, const UniqueId* id, int rank, Comm* made, void* config),
     grow(call, comm, size, id, rank, made, config))
+RANKTRACE_NCCL(ncclCommWindowRegister, (Comm comm, void* buffer, size_t size, void** window, int flags),
+    configure(call, comm, buffer, size, window, flags))
+RANKTRACE_NCCL(ncclCommWindowDeregister, (Comm comm, void* window), release(call, comm, window))
+RANKTRACE_NCCL(ncclDevCommCreate, (Comm comm, const void* requirements, void* made),
+    configure(call, comm, requirements, made))
+RANKTRACE_NCCL(ncclDevCommDestroy, (Comm comm, const void* made), release(call, comm, made))
+RANKTRACE_NCCL(ncclCommSuspend, (Comm comm, int flags), configure(call, comm, flags))
+RANKTRACE_NCCL(ncclCommResume, (Comm comm), configure(call, comm))
 RANKTRACE_NCCL(ncclCommFinalize, (Comm comm), close(call, kFlushes, comm))
 RANKTRACE_NCCL(ncclCommDestroy, (Comm comm), close(call, kFrees, comm))
 RANKTRACE_NCCL(ncclCommAbort, (Comm comm), close(call, kAborts | kFrees, comm))

@@ -2,6 +2,7 @@
 
 #include "collectives/groups.h"
 #include "collectives/handle_table.h"
+#include "collectives/nccl/pace.h"
 
 namespace ranktrace::collectives::nccl {
 namespace {
@@ -33,6 +34,7 @@ Group* add_nccl_group(uint64_t id, int rank, int size) {
 }
 
 void add_communicator(Comm comm, const Communicator& communicator) {
+  cuda::set_observer(observe_streams);
   const auto handle = reinterpret_cast<uintptr_t>(comm);
   const bool is_new = !communicators.find(handle);
   if (communicators.insert(handle, communicator)) {

@@ -3,6 +3,9 @@
 #include <cstdlib>
 #include <utility>
 
+#include "collectives/nccl/graph_marks.h"
+#include "collectives/nccl/graphs.h"
+#include "collectives/nccl/pace.h"
 #include "collectives/nccl/starts.h"
 #include "cuda/driver.h"
 #include "cuda/modes.h"
@@ -32,7 +35,6 @@ struct List {
 
 thread_local List list;
 thread_local int group_depth = 0;
-std::atomic<bool> has_captured = false;
 
 void keep(const Entry& entry) {
   if (list.size == list.capacity) {
@@ -52,25 +54,17 @@ void take_each(Take take) {
   if (list.size == 0) std::free(std::exchange(list, {}).entries);
 }
 
-// Replays are not seen, and one rank may capture what another runs at once.
-void advance(uint64_t number, State state) {
-  Future(number).advance(state);
-  if (state != State::captured) return;
-  has_captured.store(true);
-  const record::Writer& writer = plugin::current_session()->writer;
-  if (const auto* operation = writer.find_operation(number)) {
-    mark_group(writer.find_group(operation->group), record::format::kUnaligned);
+void follow_to_end(const cuda::Track& track, std::span<const uint64_t> numbers) {
+  if (track.is_captured()) {
+    hold_in_graph(track.graph(), numbers);
+    add_marks(track, numbers, Mark::ended);
   }
+  track.follow(numbers, note_end);
 }
 
-void follow_to_end(const cuda::Track& track, std::span<const uint64_t> numbers) {
-  if (const uint32_t graph = track.graph(); graph != 0) {
-    for (const uint64_t number : numbers) {
-      auto* operation = plugin::current_session()->writer.find_operation(number);
-      if (operation != nullptr) record::shared(operation->graph).store(graph);
-    }
-  }
-  track.follow(numbers, advance);
+void follow_to_start(const cuda::Track& track, std::span<const uint64_t> numbers) {
+  if (track.is_captured()) add_marks(track, numbers, Mark::started);
+  track.follow(numbers, note_start);
 }
 
 // A default stream's handle means the communicator's GPU to NCCL, and the thread's to us.
@@ -124,7 +118,7 @@ void mark_starts_on_one_stream(std::span<Entry> entries) {
       numbers[count++] = entry.issued.future.number();
     }
   }
-  if (count != 0) cuda::Track(stream).follow(std::span(numbers).first(count), note_start);
+  if (count != 0) follow_to_start(cuda::Track(stream), std::span(numbers).first(count));
 }
 
 template <typename Choose>
@@ -140,7 +134,10 @@ void end_each(State state, bool withdraws, Choose choose) {
 
 }  // namespace
 
-bool has_captured_operations() { return has_captured.load(); }
+void note_end(uint64_t number, State state) {
+  Future(number).advance(state);
+  if (state == State::completed) note_end_on_gpu(number);
+}
 
 void enter_group() { ++group_depth; }
 
@@ -152,7 +149,7 @@ std::optional<cuda::Track> before_issue(const Issued& issued) {
   const uint64_t number = issued.future.number();
   if (number == 0 || is_in_group() || !can_follow(issued)) return std::nullopt;
   const cuda::Track track(issued.stream, issued.may_be_captured);
-  track.follow({&number, 1}, note_start);
+  follow_to_start(track, {&number, 1});
   return track;
 }
 

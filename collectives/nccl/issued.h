@@ -43,7 +43,7 @@ void end_issued_on(Comm comm, int state);
 // that it now names is known to exist.
 void overtake_issued_on(Comm comm, std::optional<Stream> live_stream);
 
-// Whether any thread's operation has gone into a CUDA graph.
-bool has_captured_operations();
+// Follows the event that comes after an operation.
+void note_end(uint64_t number, record::State state);
 
 }  // namespace ranktrace::collectives::nccl

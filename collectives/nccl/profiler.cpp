@@ -1,12 +1,12 @@
 // This library as NCCL_PROFILER_PLUGIN. It records what the hooks cannot see: all of a statically
-// linked NCCL's work, and the replays of CUDA graphs.
+// linked NCCL's work, and the replays of CUDA graphs that a static CUDA runtime launches.
 #include <bit>
 
 #include "collectives/groups.h"
 #include "collectives/nccl/call.h"
 #include "collectives/nccl/communicators.h"
 #include "collectives/nccl/description.h"
-#include "collectives/nccl/issued.h"
+#include "collectives/nccl/graphs.h"
 #include "collectives/nccl/profiler_abi.h"
 #include "common/files.h"
 #include "common/hash.h"
@@ -68,10 +68,12 @@ int datatype_named(const char* name) {
   return static_cast<int>(found - kDatatypes.begin());
 }
 
-// Version 4 has no events for calls. There, a replay is known by its thread.
+// One that the hooks do not count. Version 4 has no events for calls. There, a replay is known by
+// its thread.
 bool is_replay(const Context& context, const Handle& call) {
+  if (context.is_hooked && !has_unfollowed_graph()) return false;
   if (call.kind == Handle::kCall) return call.is_captured != 0;
-  return context.is_hooked && !Call::is_under_way() && has_captured_operations();
+  return context.is_hooked && !Call::is_under_way();
 }
 
 Handle start_work(Context& context, const Handle& call, const char* event, Arguments arguments,

@@ -13,7 +13,4 @@ void note_start(uint64_t number, record::State marker);
 // For an operation that NCCL has not launched after all.
 void forget_start(uint64_t number);
 
-// An abort lets streams run on, so a start that follows it times no wait for a peer.
-void note_abort();
-
 }  // namespace ranktrace::collectives::nccl

@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 
+#include "collectives/nccl/aborts.h"
 #include "collectives/torch/process_groups.h"
 #include "collectives/torch/waits.h"
 #include "common/adapter_cache.h"
@@ -13,16 +14,43 @@ namespace {
 
 std::atomic<const Adapter*> loaded_adapter = nullptr;
 
-uint64_t begin(const char* name, const void* process_group, const Tag& tag) {
-  const Origin origin{record::Runtime::torch, name, RANKTRACE_CALLER};
-  return begin_operation(origin, find_process_group(process_group), tag).number();
+uint64_t begin(const TorchCall& call, const Tag& tag) {
+  const Origin origin{.runtime = record::Runtime::torch,
+                      .name = call.name,
+                      .caller = RANKTRACE_CALLER,
+                      .part = call.part};
+  return begin_operation(origin, find_process_group(call.process_group, call.is_on_cpu), tag)
+      .number();
+}
+
+plugin::Ref name_part(std::string_view name) {
+  constexpr size_t kMaxBytes = 200;
+  plugin::Session* session = plugin::current_session();
+  return session == nullptr
+             ? 0
+             : session->intern_text(common::slice(name, 0, kMaxBytes), record::Priority::spare);
+}
+
+bool hand_over(uint64_t operation) {
+  const record::Writer& writer = plugin::current_session()->writer;
+  const auto* child = writer.find_operation(operation + 1);
+  auto* parent = writer.find_operation(operation);
+  if (parent == nullptr || child == nullptr || child->parent_distance != 1 ||
+      child->state != record::State::untracked)
+    return false;
+  parent->stream = child->stream;
+  record::shared(parent->tag.flags).fetch_or(record::format::kNonBlocking);
+  return true;
 }
 
 constexpr Host kHost{
     begin,
+    name_part,
     [](uint64_t operation) { return enclose_in(Future(operation)).number(); },
     [](uint64_t operation, record::State state) { Future(operation).advance(state); },
     note_work,
+    hand_over,
+    nccl::note_torch_gives_up,
 };
 
 }  // namespace

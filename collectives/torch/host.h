@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <string_view>
 
 #include "record/format.h"
 
@@ -16,9 +17,27 @@ struct OpaqueVector {
 
 using ExtractStorages = OpaqueVector (*)(const void* value);
 
+// An intrusive_ptr. The destructor makes it travel as one does.
+struct OpaquePointer {
+  void* target;
+  ~OpaquePointer() {}  // NOLINT(modernize-use-equals-default)
+};
+
+using RunCommHook = OpaquePointer (*)(void* reducer, void* bucket);
+
+struct TorchCall {
+  const char* name;  // It must live for ever.
+  const void* process_group;
+  bool is_on_cpu;  // A group may have another back end for each kind of device.
+  record::format::Ref part;
+};
+
 struct Host {
-  // Returns the operation's number, or 0 if nothing is recorded. `name` must live for ever.
-  uint64_t (*begin)(const char* name, const void* process_group, const record::format::Tag& tag);
+  // Returns the operation's number, or 0 if nothing is recorded.
+  uint64_t (*begin)(const TorchCall& call, const record::format::Tag& tag);
+
+  // Stores the name of a part of the model.
+  record::format::Ref (*name_part)(std::string_view name);
 
   // Makes this thread's next operations children of that one. Returns the one to restore.
   uint64_t (*enclose_in)(uint64_t operation);
@@ -27,6 +46,13 @@ struct Host {
 
   // A wait on this Work is one for that operation.
   void (*note_work)(const void* work, uint64_t operation);
+
+  // True if the operation is on a GPU that the plugin does not follow, so that torch's word on its
+  // end is wanted.
+  bool (*hand_over)(uint64_t operation);
+
+  // A back end says that an operation has timed out or failed.
+  void (*give_up)();
 };
 
 struct Adapter {
@@ -35,6 +61,12 @@ struct Adapter {
 
   // Stands in for torch's symbolizing stack fetcher.
   void (*set_lazy_fetcher)();
+
+  // Stands in for the call by which DDP reduces a bucket of gradients.
+  OpaquePointer (*run_comm_hook)(void* reducer, void* bucket, RunCommHook real);
+
+  // For a new ProcessGroup.
+  void (*listen_to)(void* process_group);
 };
 
 // Returns null if the adapter cannot serve this torch.

@@ -26,6 +26,7 @@ constexpr std::array kSetups{Setup{"init_process_group", OperationKind::init},
                              Setup{"new_group", OperationKind::new_group},
                              Setup{"split_group", OperationKind::new_group},
                              Setup{"shrink_group", OperationKind::new_group},
+                             Setup{"reconfigure", OperationKind::new_group},
                              Setup{"destroy_process_group", OperationKind::finalize},
                              Setup{"destroy_group", OperationKind::free_group}};
 
@@ -100,11 +101,12 @@ Object* begin(Object* /*self*/, Object* arguments) {
   unsigned index = 0;
   uint64_t group = 0;
   Object* values = nullptr;
-  if (api()->parse(arguments, "IKO", &index, &group, &values) == 0) return nullptr;
+  int is_on_cpu = 0;
+  if (api()->parse(arguments, "IKpO", &index, &group, &is_on_cpu, &values) == 0) return nullptr;
   if (index >= kSchemas.size()) return number(0);
   const Tag tag = fallback_builders[index].tag(FallbackValues(values));
   if (api()->has_error() != nullptr) return nullptr;
-  return number(host().begin(kSchemas[index].name, address(group), tag));
+  return number(host().begin({kSchemas[index].name, address(group), is_on_cpu != 0, 0}, tag));
 }
 
 Object* advance(Object* /*self*/, Object* arguments) {
@@ -132,12 +134,18 @@ Object* add(Object* /*self*/, Object* arguments) {
   uint64_t group = 0;
   const char* name = nullptr;
   const char* label = nullptr;
+  const char* cpu_back_end = nullptr;
+  int rank = 0;
+  int size = 0;
   Object* members = nullptr;
   int is_world = 0;
-  if (api()->parse(arguments, "KssOp", &group, &name, &label, &members, &is_world) == 0) {
+  if (api()->parse(arguments, "KsssiiOp", &group, &name, &label, &cpu_back_end, &rank, &size,
+                   &members, &is_world) == 0) {
     return nullptr;
   }
-  add_process_group(address(group), name, label, ranks_in(members), is_world != 0);
+  add_process_group({address(group), name, label, cpu_back_end, rank, size, is_world != 0},
+                    ranks_in(members));
+  if (adapter() != nullptr) adapter()->listen_to(reinterpret_cast<void*>(group));
   return none();
 }
 

@@ -5,12 +5,21 @@
 namespace ranktrace::collectives::torch {
 namespace {
 
-constinit HandleTable<Group*, 2048> process_groups;
+struct BackEnds {
+  Group* main = nullptr;
+  Group* of_cpu = nullptr;
+
+  void free() const {
+    free_group(main);
+    free_group(of_cpu);
+  }
+};
+
+constinit HandleTable<BackEnds, 2048> process_groups;
 
 struct World {
   Group* group = nullptr;
   uint64_t salt = 0;  // Names start again at "0" after destroy_process_group.
-  int rank = 0;
   bool has_global_ranks = false;
 } current_world;
 
@@ -31,36 +40,47 @@ void begin_world(int rank, int size) {
                               .is_world = global,
                               .members = members.span(),
                               .remote_members = {}}),
-                   salt, rank, global};
+                   salt, global};
 }
 
 Group* world() { return current_world.group; }
 
-void add_process_group(const void* address, std::string_view name, std::string_view label,
-                       const RankList& members, bool is_world) {
-  const auto ranks = members.span();
-  const auto own_rank = std::find(ranks.begin(), ranks.end(), current_world.rank) - ranks.begin();
-  const uint64_t id = common::mix(common::mix_text(current_world.salt, name), members.digest());
-  Group* group =
-      is_world ? world()
-               : add_group({.id = id,
-                            .runtime = record::Runtime::torch,
-                            .name = label,
-                            .size = static_cast<int>(ranks.size()),
-                            .own_rank = static_cast<int>(own_rank),
-                            .members = current_world.has_global_ranks ? ranks : ranks.first(0),
-                            .remote_members = {}});
-  if (!process_groups.insert(reinterpret_cast<uintptr_t>(address), group)) free_group(group);
+void add_process_group(const ProcessGroupFacts& facts, const RankList& members) {
+  const auto add = [&](uint64_t id, std::string_view label) {
+    Group* group = add_group({.id = id,
+                              .runtime = record::Runtime::torch,
+                              .name = label,
+                              .size = facts.size,
+                              .own_rank = facts.own_rank,
+                              .members = members.span().first(
+                                  current_world.has_global_ranks ? members.span().size() : 0),
+                              .remote_members = {}});
+    if (members.span().empty()) mark_group(group, record::format::kJoined);
+    return group;
+  };
+  remove_process_group(facts.address);
+  const uint64_t id =
+      common::mix(common::mix_text(current_world.salt, facts.name), members.digest());
+  BackEnds groups{facts.is_world ? world() : add(id, facts.label)};
+  groups.of_cpu = groups.main;
+  if (!facts.cpu_back_end.empty()) {
+    groups.of_cpu = add(common::mix_text(id, facts.cpu_back_end),
+                        common::Text<128>::of(facts.label, ':', facts.cpu_back_end));
+  }
+  if (!process_groups.insert(reinterpret_cast<uintptr_t>(facts.address), groups)) groups.free();
 }
 
 void remove_process_group(const void* address) {
-  Group* group = process_groups.take(reinterpret_cast<uintptr_t>(address)).value_or(nullptr);
-  if (group == world()) current_world.group = nullptr;
-  free_group(group);
+  const auto groups = process_groups.take(reinterpret_cast<uintptr_t>(address));
+  if (!groups) return;
+  if (groups->main == world()) current_world.group = nullptr;
+  groups->free();
 }
 
-Group* find_process_group(const void* address) {
-  return process_groups.find(reinterpret_cast<uintptr_t>(address)).value_or(nullptr);
+Group* find_process_group(const void* address, bool is_on_cpu) {
+  const BackEnds groups =
+      process_groups.find(reinterpret_cast<uintptr_t>(address)).value_or(BackEnds{});
+  return is_on_cpu ? groups.of_cpu : groups.main;
 }
 
 }  // namespace ranktrace::collectives::torch

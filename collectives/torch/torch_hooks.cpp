@@ -1,4 +1,4 @@
-// The three functions of torch that the plugin interposes.
+// The functions of torch that the plugin interposes, but for its waits.
 #include "collectives/torch/adapter_loader.h"
 #include "collectives/torch/native_module.h"
 #include "common/files.h"
@@ -7,6 +7,7 @@
 #include "plugin/identity/attempt.h"
 #include "plugin/identity/process_facts.h"
 #include "plugin/python/agent.h"
+#include "plugin/stacks/backward.h"
 #include "plugin/stacks/loaded_modules.h"
 
 namespace ranktrace::collectives::torch {
@@ -20,6 +21,11 @@ constexpr const char* kSetFetcher =
     "traitsIcESaIcEEEvEE";
 constexpr const char* kSetFetcherOldAbi = "_ZN3c1020SetStackTraceFetcherESt8functionIFSsvEE";
 
+#define RANKTRACE_RUN_COMM_HOOK "_ZN4c10d7Reducer13run_comm_hookERNS_10GradBucketE"
+#define RANKTRACE_WAKE_AUTOGRAD "_ZN5torch8autograd6Engine30initialize_device_threads_poolEv"
+
+constinit plugin::Real<OpaquePointer(void*, void*)> real_run_comm_hook(RANKTRACE_RUN_COMM_HOOK);
+constinit plugin::Real<void(void*)> real_wake_autograd(RANKTRACE_WAKE_AUTOGRAD);
 constinit plugin::Real<void*()> real_init_module("initModule");
 constinit plugin::Real<OpaqueVector(const void*)> real_extract_storages(kExtractStorages);
 constinit plugin::Real<void(void*)> real_set_fetcher(kSetFetcher);
@@ -73,6 +79,22 @@ RANKTRACE_HOOK void hook_set_fetcher(void* fetcher) asm(
     "traitsIcESaIcEEEvEE");
 RANKTRACE_HOOK void hook_set_fetcher_old_abi(void* fetcher) asm(
     "_ZN3c1020SetStackTraceFetcherESt8functionIFSsvEE");
+
+RANKTRACE_HOOK OpaquePointer hook_run_comm_hook(void* reducer,
+                                                void* bucket) asm(RANKTRACE_RUN_COMM_HOOK);
+RANKTRACE_HOOK void hook_wake_autograd(void* engine) asm(RANKTRACE_WAKE_AUTOGRAD);
+
+OpaquePointer hook_run_comm_hook(void* reducer, void* bucket) {
+  if (adapter() == nullptr) return real_run_comm_hook.get()(reducer, bucket);
+  return adapter()->run_comm_hook(reducer, bucket, real_run_comm_hook.get());
+}
+
+// Every backward pass calls this first, and unlike its callers it has kept its signature.
+void hook_wake_autograd(void* engine) {
+  if (plugin::Session* session = plugin::current_session())
+    plugin::note_backward_call(*session, RANKTRACE_CALLER);
+  real_wake_autograd(engine);
+}
 
 // torch._C calls this once, with the GIL held.
 void* hook_init_module() {

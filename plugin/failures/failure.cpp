@@ -6,6 +6,7 @@
 #include "common/settings.h"
 #include "common/timing.h"
 #include "plugin/failures/cxx_runtime.h"
+#include "plugin/failures/polling.h"
 #include "plugin/failures/raw_report.h"
 #include "plugin/identity/process_facts.h"
 #include "plugin/python/handled.h"
@@ -55,6 +56,7 @@ format::Error new_error(const Session& session, ErrorKind kind) {
   error.time = common::now();
   error.position = session.writer.position();
   if (thread_id() != session.identity().pid) error.flags |= format::kOnWorkerThread;
+  if (Polling::has_lasted()) error.flags |= format::kAfterPolling;
   return error;
 }
 

@@ -5,6 +5,7 @@
 #include "common/files.h"
 #include "common/hash.h"
 #include "plugin/python/api.h"
+#include "plugin/stacks/backward.h"
 #include "plugin/stacks/stacks.h"
 #include "plugin/stacks/unwind.h"
 
@@ -92,6 +93,9 @@ Ref native_site(Session& session, Caller caller, Priority priority) {
   python::Frames python;
   if (priority == Priority::spare) python.limit = kMaxDepth;
   python::capture(python);
+  if (const Ref backward = backward_site_of_thread()) {
+    return python.count == 0 ? backward : intern_stack_within(session, python, backward, priority);
+  }
   return python.count > 0 ? intern_stack(session, {}, python, priority)
                           : native_site(session, caller, priority);
 }

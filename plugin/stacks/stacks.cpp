@@ -121,6 +121,26 @@ Ref intern_stack(Session& session, std::span<void* const> native, const python::
   });
 }
 
+Ref intern_stack_within(Session& session, const python::Frames& python, Ref outer,
+                        Priority priority) {
+  return session.stacks(priority).intern(common::mix(python.hash, outer), [&] {
+    const common::KeepErrno keep;
+    const format::Stack& callers = *session.writer.edit<format::Stack>(outer);
+    const auto outer_frames =
+        session.writer.entry(outer).last(callers.python_count * sizeof(format::PythonFrame));
+    const format::Stack head{0, static_cast<uint32_t>(python.count) + callers.python_count, 0,
+                             callers.cut};
+    auto entry = session.writer.allocate(
+        EntryKind::stack, sizeof head + head.python_count * sizeof(format::PythonFrame), priority);
+    if (entry.ref == 0) return Ref{0};
+    append(entry.bytes, head);
+    for (const python::Frame& frame : python.span())
+      append(entry.bytes, encode(session, frame, std::max(priority, Priority::routine)));
+    std::memcpy(entry.bytes, outer_frames.data(), outer_frames.size());
+    return entry.ref;
+  });
+}
+
 Ref capture_stack(Session& session, Priority priority) {
   NativeFrames native;
   capture_native(native);

@@ -20,6 +20,10 @@ uint64_t hash_frames(std::span<void* const> native, const python::Frames& python
 Ref intern_stack(Session& session, std::span<void* const> native, const python::Frames& python,
                  Priority priority);
 
+// These frames, as if the Python frames of the stack `outer` had called them.
+Ref intern_stack_within(Session& session, const python::Frames& python, Ref outer,
+                        Priority priority);
+
 // The calling thread's native and Python frames.
 Ref capture_stack(Session& session, Priority priority);
 

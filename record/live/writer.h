@@ -100,6 +100,10 @@ class Writer {
     slot.stream = operation.stream;
     slot.graph = operation.graph;
     slot.gpu_start_time = operation.gpu_start_time;
+    slot.launches = operation.launches;
+    slot.replay = operation.replay;
+    slot.captured_at = operation.captured_at;
+    slot.part = operation.part;
     shared(slot.number).store(number, std::memory_order_release);
     // The job's next atomic instruction would wait for these stores to reach a cold slot.
     const auto* next = reinterpret_cast<const char*>(&slot_of(number + 1));

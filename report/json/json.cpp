@@ -6,7 +6,9 @@
 
 #include "analysis/knowledge/evidence.h"
 #include "common/gpu_errors.h"
+#include "report/verdict/gpu_report.h"
 #include "report/verdict/rank_report.h"
+#include "report/words/gpus.h"
 #include "report/words/words.h"
 
 namespace ranktrace::report {
@@ -81,12 +83,22 @@ Json side_json(const ShownSide& side) {
   return {{"ranks", side.ranks}, {"text", side.text}, {"location", location_json(side.location)}};
 }
 
+Json launch_json(const SuspectLaunch& launch) {
+  return {{"kernel", known(!launch.kernel.empty(), launch.kernel)},
+          {"count", launch.count},
+          {"location", location_json(launch.location)}};
+}
+
+Json halt_json(const RankReport& report) {
+  const Halt& halt = *report.halt;
+  return {{"host", report.rank->host},
+          {"bus_id", device_of(*report.rank)->bus_id},
+          {"last_completed", known(!halt.last_completed.empty(), halt.last_completed)},
+          {"last_location", location_json(halt.last_location)},
+          {"launches", array_of(halt.launches, launch_json)}};
+}
+
 Json cuda_json(const CudaError& error) {
-  const auto launch_json = [](const SuspectLaunch& launch) {
-    return Json{{"kernel", known(!launch.kernel.empty(), launch.kernel)},
-                {"count", launch.count},
-                {"location", location_json(launch.location)}};
-  };
   return {{"code", known(error.code != 0, error.code)},
           {"name", known(error.code != 0, error.name)},
           {"sticky", error.is_sticky},
@@ -130,6 +142,8 @@ Json verdict_json(const Verdict& verdict) {
       {"witness_rank", verdict.report ? Json(verdict.report->rank->rank()) : Json()},
       {"errors", verdict.report ? array_of(verdict.report->errors, error_json) : Json::array()},
       {"cuda", verdict.report && verdict.report->cuda ? cuda_json(*verdict.report->cuda) : Json()},
+      {"hung_gpu", verdict.report && verdict.report->halt ? halt_json(*verdict.report) : Json()},
+      {"slow_part", known(!verdict.slow_part.empty(), verdict.slow_part)},
       {"stack", verdict.report ? array_of(verdict.report->stack, frame_json) : Json::array()},
       {"worker_stack",
        verdict.report ? array_of(verdict.report->worker_stack, frame_json) : Json::array()},
@@ -161,6 +175,8 @@ Json operation_json(const Record& rank, const Operation& operation,
           {"sequence", known(operation.sequence != 0, operation.sequence)},
           {"step", step_json(rank.step_of(operation.number))},
           {"state", name_of(operation.state)},
+          {"part", operation.part ? Json(*operation.part) : Json()},
+          {"replay", known(operation.replay != 0, operation.replay)},
           {"peer", known(peer >= 0, peer)},
           {"reduction", known(tag.reduction != record::Reduction::none, name_of(tag.reduction))},
           {"shape", std::vector(shape.begin(), shape.end())},
@@ -182,11 +198,24 @@ Json group_json(const analysis::Group& group) {
           {"collectives", group.collectives}};
 }
 
+Json health_json(const format::DeviceHealth& health) {
+  const auto reading = [](uint64_t value) {
+    return known(value != format::kUnknownReading, value);
+  };
+  return {{"clock_mhz", reading(health.clock)},
+          {"top_clock_mhz", reading(health.top_clock)},
+          {"temperature_celsius", reading(health.temperature)},
+          {"throttled_by", name_clock_limits(health.clock_limits)},
+          {"corrected_ecc_errors", reading(health.corrected_errors)},
+          {"uncorrected_ecc_errors", reading(health.uncorrected_errors)}};
+}
+
 Json device_json(const analysis::Device& device) {
   return {{"index", device.index},
           {"uuid", device.uuid},
           {"bus_id", device.bus_id},
-          {"name", device.name}};
+          {"name", device.name},
+          {"health", device.health.time != 0 ? health_json(device.health) : Json()}};
 }
 
 Json xid_json(const record::format::Xid& xid) {

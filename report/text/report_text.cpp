@@ -54,12 +54,6 @@ std::string describe_rank(const analysis::Record& rank) {
          fmt::format("last operation: {}, {}", name_operation(rank, *last), name_of(last->state));
 }
 
-std::string describe_launch(const SuspectLaunch& launch) {
-  std::string text = launch.location ? name_location(*launch.location) : "an unknown line";
-  if (!launch.kernel.empty()) text += fmt::format(" ({})", launch.kernel);
-  return launch.count > 1 ? fmt::format("{} x{}", text, launch.count) : text;
-}
-
 // The call that returns a sticky error is only its witness. The heading comes first.
 std::vector<std::string> describe_suspects(const RankReport& report, size_t limit) {
   if (!report.cuda || !report.cuda->is_sticky) return {};
@@ -69,7 +63,7 @@ std::vector<std::string> describe_suspects(const RankReport& report, size_t limi
   std::vector<std::string> parts{"seen here, launched at one of these, the latest first:"};
   for (const auto& launch :
        std::span(error.launches).first(std::min(limit, error.launches.size()))) {
-    parts.push_back(describe_launch(launch));
+    parts.push_back(name_launch(launch));
   }
   if (error.launches.size() > limit)
     parts.push_back(fmt::format("{} more", error.launches.size() - limit));

@@ -1,6 +1,7 @@
 #include "report/verdict/gpu_report.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 
@@ -12,6 +13,7 @@
 #include "common/text.h"
 #include "common/timing.h"
 #include "report/verdict/rank_report.h"
+#include "report/words/gpus.h"
 #include "report/words/words.h"
 
 namespace ranktrace::report {
@@ -141,7 +143,73 @@ void note_ignored_failure(RankReport& report, Symbolizer& symbolizer) {
       fmt::format("earlier, it had {}{}", name_failure(*call), name_location(site, " at ")));
 }
 
+std::string describe_launches(const Halt& halt, const Record& rank) {
+  constexpr size_t kMaxShown = 4;
+  const char* unseen =
+      rank.has(format::kCupti) ? "" : "; those of cuBLAS and Triton need RANKTRACE_CUPTI=1";
+  if (halt.launches.empty())
+    return fmt::format(
+        "a kernel that was launched after that has not ended; no launch was recorded{}", unseen);
+  std::vector<std::string> names;
+  for (const SuspectLaunch& launch :
+       std::span(halt.launches).first(std::min(halt.launches.size(), kMaxShown)))
+    names.push_back(name_launch(launch));
+  if (halt.launches.size() > kMaxShown)
+    names.push_back(fmt::format("{} more", halt.launches.size() - kMaxShown));
+  return fmt::format("one of the launches after that has not ended: {}", fmt::join(names, ", "));
+}
+
 }  // namespace
+
+void add_halt(RankReport& report, const Operation* stopped_at, Symbolizer& symbolizer) {
+  const Record& rank = *report.rank;
+  const analysis::Device* device = device_of(rank);
+  if (device == nullptr) return;
+  Halt& halt = report.halt.emplace();
+  const Operation* last = analysis::find_latest(rank, [&](const Operation& each) {
+    return each.parent == 0 && each.is_on_gpu() && each.state == State::completed &&
+           (stopped_at == nullptr || each.number < stopped_at->number);
+  });
+  if (last != nullptr) {
+    halt.last_completed = name_operation(rank, *last);
+    halt.last_location =
+        user_frame_of(rank, (last->captured_at ? last->captured_at : last->site).get(), symbolizer);
+  }
+  report.notes.push_back(fmt::format(
+      "that is {}; {}", name_gpu(rank, *device),
+      last == nullptr ? "its record shows no operation that it completed"
+                      : "the last operation that it completed was " + halt.last_completed +
+                            name_location(halt.last_location, " at ")));
+  const bool is_marked = stopped_at != nullptr && stopped_at->has(format::kMarked);
+  if (stopped_at == nullptr || stopped_at->start_on_gpu != record::Start::seen) {
+    for (const analysis::Launch& launch :
+         stopped_at == nullptr ? rank.gpu.launches : rank.gpu.launches_before_halt) {
+      const auto number = static_cast<uint32_t>(launch.number);
+      if (launch.is_finished || is_followed_as_operation(rank, launch) ||
+          (last != nullptr && static_cast<int32_t>(number - last->launches) <= 0))
+        continue;
+      count(halt.launches,
+            {kernel_of(launch, symbolizer), user_frame_of(rank, launch.site.get(), symbolizer)});
+    }
+    if (is_marked)
+      count(halt.launches, {"a kernel of the CUDA graph", site_of(rank, *stopped_at, symbolizer)});
+    report.notes.push_back(describe_launches(halt, rank));
+  }
+  // The event may be as old as the hang, and no older than the last sign of life.
+  note_xids(report, last != nullptr ? last->end_time : 0);
+}
+
+void note_health(RankReport& report, const Record& peer) {
+  for (const Record* rank : {report.rank, &peer}) {
+    const analysis::Device* device = device_of(*rank);
+    if (device == nullptr) continue;
+    const std::string health = describe_health(device->health);
+    if (health.empty() && rank == &peer) continue;
+    report.notes.push_back(fmt::format("{} has {}: {}", name_rank(rank->rank()),
+                                       name_gpu(*rank, *device),
+                                       health.empty() ? "NVML gave no readings" : health));
+  }
+}
 
 void add_gpu_evidence(RankReport& report, const Error* call, const Error* error,
                       Symbolizer& symbolizer) {

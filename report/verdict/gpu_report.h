@@ -10,6 +10,13 @@ namespace ranktrace::report {
 void add_gpu_evidence(RankReport& report, const Error* call, const Error* error,
                       Symbolizer& symbolizer);
 
+// For a GPU that does not get on: which it is, the last operation that it completed, the launches
+// since, and any Xid. `stopped_at` is null if its host has queued no operation behind them.
+void add_halt(RankReport& report, const Operation* stopped_at, Symbolizer& symbolizer);
+
+// What NVML says of a slow GPU, and of a peer's.
+void note_health(RankReport& report, const Record& peer);
+
 // The GPU on which the rank failed, or else its first. Null if it has used none.
 const analysis::Device* device_of(const Record& rank);
 

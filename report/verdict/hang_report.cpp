@@ -8,6 +8,7 @@
 #include "analysis/knowledge/evidence.h"
 #include "analysis/symbols/names.h"
 #include "common/timing.h"
+#include "report/verdict/gpu_report.h"
 #include "report/verdict/rank_report.h"
 #include "report/words/words.h"
 
@@ -74,6 +75,18 @@ void add_extra_time(const Record& peer, RankReport& report, Symbolizer& symboliz
   if (!note.empty()) report.notes.push_back(note);
 }
 
+void add_slowness(const analysis::found::Straggler& straggler, RankReport& report,
+                  Symbolizer& symbolizer) {
+  // The host of a slow GPU only shows where it waits for it.
+  if (straggler.is_gpu_slow()) {
+    note_health(report, *straggler.peer);
+  } else {
+    add_extra_time(*straggler.peer, report, symbolizer);
+  }
+  if (report.stack.empty() && straggler.late_call != nullptr)
+    report.stack = trace_of(*report.rank, straggler.late_call->site.get(), symbolizer);
+}
+
 void add_swallowed(const analysis::found::Mismatch& mismatch, RankReport& report,
                    Symbolizer& symbolizer) {
   const analysis::ThrowSite& site = *mismatch.swallowed;
@@ -115,12 +128,15 @@ RankReport make_hang_report(const Finding& finding, Symbolizer& symbolizer) {
     add_snapshot(finding, report, symbolizer);
   } else {
     if (const auto* straggler = finding.as<found::Straggler>())
-      add_extra_time(*straggler->peer, report, symbolizer);
+      add_slowness(*straggler, report, symbolizer);
     if (report.stack.empty() && finding.operation != nullptr) {
       report.stack = trace_of(rank, finding.operation->site.get(), symbolizer);
     }
     take_location(report, report.stack);
   }
+  if (const auto* stuck = finding.as<found::Stuck>();
+      stuck != nullptr && stuck->standstills.front().is_at_gpu())
+    add_halt(report, finding.is_at_gpu ? finding.operation : nullptr, symbolizer);
   if (const auto* skip = finding.as<found::SkippedGroup>()) {
     report.stack = trace_of(*skip->skipped.rank, skip->skipped.operation->site.get(), symbolizer);
     take_location(report, report.stack);

@@ -172,7 +172,8 @@ RankReport make_rank_report(const Job& job, const Record& rank, const Error* err
   // An exception has a line of its own, wherever an earlier operation went wrong.
   const bool is_raised = error != nullptr && error->kind == ErrorKind::python_exception;
   const bool has_own_line = is_raised && open_fault(rank) == nullptr;
-  const Error* call = failed_gpu_call_before(rank, error);
+  const bool is_failed_call = error != nullptr && error->kind == ErrorKind::nccl_error;
+  const Error* call = is_failed_call ? error : failed_gpu_call_before(rank, error);
   if (!has_own_line) add_missing_storage(report, symbolizer);
   // Python's traceback of a failed call says more than the call's own stack.
   if (call != nullptr && !(is_raised && !follows_stop_request(rank, error->time))) {

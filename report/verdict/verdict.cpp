@@ -135,6 +135,22 @@ void add_rows(const Job& job, const Finding& finding, Verdict& verdict, Symboliz
   }
 }
 
+void note_capture(const Finding& finding, Verdict& verdict, Symbolizer& symbolizer) {
+  std::vector<analysis::Call> calls;
+  if (!finding.is_about_idle_host()) calls.push_back({finding.witness, finding.operation});
+  for (const Side& side : finding.sides) calls.push_back(side.call);
+  for (const analysis::Wait& wait : finding.waits) calls.push_back({wait.rank, wait.operation});
+  for (const auto& [rank, operation] : calls) {
+    if (operation == nullptr || !operation->captured_at) continue;
+    const auto site = user_frame_of(*rank, operation->captured_at.get(), symbolizer);
+    if (!site) continue;
+    verdict.notes.insert(verdict.notes.begin(),
+                         fmt::format("{} captured that graph's {} at {}", name_rank(rank->rank()),
+                                     name_call(*operation), name_location(*site)));
+    return;
+  }
+}
+
 // The step in which the verdict's place lies, if the job labels its steps.
 std::optional<int64_t> step_of(const Job& job, const Finding& finding) {
   const auto current = [](const Record& rank) { return rank.step_of(rank.operation_count + 1); };
@@ -250,6 +266,12 @@ std::string name_location(const std::optional<Frame>& frame, std::string_view be
   return frame ? fmt::format("{}{}{}", before, name_location(*frame), after) : "";
 }
 
+std::string name_launch(const SuspectLaunch& launch) {
+  std::string text = launch.location ? name_location(*launch.location) : "an unknown line";
+  if (!launch.kernel.empty()) text += fmt::format(" ({})", launch.kernel);
+  return launch.count > 1 ? fmt::format("{} x{}", text, launch.count) : text;
+}
+
 Verdict make_verdict(const Job& job, const Diagnosis& diagnosis, Symbolizer& symbolizer) {
   const Claim claim = claim_of(job, diagnosis);
   Verdict verdict{.kind = diagnosis.kind,
@@ -266,6 +288,10 @@ Verdict make_verdict(const Job& job, const Diagnosis& diagnosis, Symbolizer& sym
   }
   if (diagnosis.shows_trouble() && diagnosis.kind != Kind::straggler)
     verdict.bystanders = find_bystanders(job, diagnosis, symbolizer);
+  note_capture(diagnosis, verdict, symbolizer);
+  if (const auto* slow = diagnosis.as<analysis::found::Straggler>();
+      slow != nullptr && slow->late_call != nullptr)
+    verdict.slow_part = slow->is_gpu_slow() ? "gpu" : "host";
   add_step(job, diagnosis, verdict);
   note_missing_storage(job, verdict, symbolizer);
   if (diagnosis.kind != Kind::cuda_error) note_gpu_faults(job, verdict);

@@ -24,6 +24,13 @@ struct CudaError {
   bool has_earlier_launches = false;
 };
 
+// A GPU that does not get on.
+struct Halt {
+  std::string last_completed;  // Empty if the record holds no such operation.
+  std::optional<Frame> last_location;
+  std::vector<SuspectLaunch> launches;  // Since then, and before the halt; the oldest first.
+};
+
 // What one rank has to say about its own end.
 struct RankReport {
   const Record* rank = nullptr;
@@ -32,6 +39,7 @@ struct RankReport {
   std::optional<Frame> location;
   bool location_is_cause = false;  // Else it is only the last place where the rank was seen.
   std::optional<CudaError> cuda;
+  std::optional<Halt> halt;
   Trace stack;  // Where it is, if no error says so.
   Trace worker_stack;
   int worker_pid = 0;
@@ -78,6 +86,7 @@ struct Verdict {
   std::string message;
   std::optional<Frame> location;
   std::optional<int64_t> step;  // As the job labelled it.
+  std::string_view slow_part;   // "gpu" or "host", for a straggler among GPUs.
   std::optional<RankReport> report;
   std::vector<ShownStandstill> standstills;  // Only where a GPU or a dump is involved.
   std::vector<ShownSide> sides;
@@ -95,5 +104,8 @@ std::string name_location(const Frame& frame);
 // The same between two texts, as in " at train.py:31". All of it is empty without a frame.
 std::string name_location(const std::optional<Frame>& frame, std::string_view before = {},
                           std::string_view after = {});
+
+// "train.py:31 (scale) x3"
+std::string name_launch(const SuspectLaunch& launch);
 
 }  // namespace ranktrace::report

@@ -8,6 +8,7 @@
 #include "common/signal_names.h"
 #include "common/timing.h"
 #include "report/words/gaps.h"
+#include "report/words/gpus.h"
 #include "report/words/words.h"
 
 namespace ranktrace::report {
@@ -216,6 +217,9 @@ struct Wording {
     }
     if (at_gpu == 0)
       return {.text = ": its host stopped", .wants_last_call = finding.operation != nullptr};
+    if (first.part == Part::gpu_under_host)
+      return {.text = ": its GPU never ended its kernels, and its host waits for them",
+              .wants_last_call = true};
     return {fmt::format(": its GPU never {} {}",
                         first.part == Part::gpu_before_operation ? "started" : "finished",
                         name_of_call(first.operation))};
@@ -242,7 +246,7 @@ struct Wording {
       return std::any_of(what.standstills.begin(), what.standstills.end(),
                          [&](const found::Standstill& each) { return each.part == part; });
     };
-    if (has_part(Part::gpu_before_operation)) {
+    if (has_part(Part::gpu_before_operation) && job.is_imported()) {
       claim.notes.emplace_back(
           "look at the kernels that were launched just before that operation: one has not ended");
     }
@@ -267,6 +271,15 @@ struct Wording {
                                  ? "a wait in " + name_of_call({finding.waits.front().rank,
                                                                 finding.waits.front().operation})
                                  : fmt::format("a wait of {} s", whole_seconds(finding.duration));
+    if (const Call& started = what.started_by_all; started.operation != nullptr) {
+      const std::string work =
+          started.operation->is_hidden_in_replay()
+              ? fmt::format("replay {} of a CUDA graph", started.operation->replay)
+              : name_of_call(started);
+      return {fmt::format("every GPU started {}, and none finished it in {} s", work,
+                          std::max<int64_t>(whole_seconds(finding.duration), 1)),
+              describe_network(job, started)};
+    }
     const auto gap =
         std::find_if(finding.limits.begin(), finding.limits.end(),
                      [](const Gap& each) { return each.why != Gap::Why::start_unseen; });
@@ -279,6 +292,19 @@ struct Wording {
         wait + (what.has_timed_out ? " was given up, though the dumps show no rank that it lacks"
                                    : " lacks no rank, as far as the dumps show"),
         {"a rank may have come too late; else check the network and the GPUs"}};
+  }
+
+  Claim operator()(const found::TransportFailure& what) const {
+    const Record& rank = *finding.witness;
+    Claim claim{fmt::format("lost {} network first, with {}",
+                            finding.culprits.size() == 1 ? "its" : "their",
+                            name_nccl_result(finding.error->code))};
+    if (!what.failed_later.empty())
+      claim.notes.push_back("then NCCL failed on " + name_ranks(what.failed_later) + " too");
+    claim.notes.push_back(
+        fmt::format("look at the network adapters of host {}{}", rank.host,
+                    what.is_at_own_end ? "" : ", and at the other end of that link"));
+    return claim;
   }
 
   Claim operator()(const found::BrokenCommunication& what) const {
@@ -318,11 +344,22 @@ struct Wording {
   }
 
   Claim operator()(const found::Straggler& what) const {
-    return {.text = fmt::format(
-                "came last to {} in {} of {} steps, which cost the job {:.1f} s ({}%)",
-                finding.operation->name, what.late_steps, what.steps,
-                static_cast<double>(what.cost) / common::kSecond, what.cost * 100 / what.span),
-            .ends_in_aside = true};
+    const auto seconds = [](int64_t time) { return static_cast<double>(time) / common::kSecond; };
+    if (what.late_call != nullptr) {
+      return {.text = fmt::format("kept coming last because of a slow {}, which cost the job "
+                                  "{:.1f} s ({}%) over {} collectives",
+                                  what.is_gpu_slow() ? "GPU" : "host", seconds(what.cost),
+                                  what.cost * 100 / what.span, what.collectives),
+              .notes = {fmt::format(
+                  "of that time, {:.1f} s went on its GPU and {:.1f} s on its host",
+                  seconds(what.extra_computing), seconds(what.cost - what.extra_computing))},
+              .ends_in_aside = true};
+    }
+    return {
+        .text = fmt::format("came last to {} in {} of {} steps, which cost the job {:.1f} s ({}%)",
+                            finding.operation->name, what.late_steps, what.steps,
+                            seconds(what.cost), what.cost * 100 / what.span),
+        .ends_in_aside = true};
   }
 };
 

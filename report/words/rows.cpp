@@ -58,6 +58,9 @@ std::string describe_standstill(const analysis::found::Standstill& standstill) {
   const std::string name = name_operation(owner, operation);
   switch (standstill.part) {
     case Part::process: return "its process was stopped by a signal or a debugger";
+    case Part::gpu_under_host:
+      return fmt::format("its host waits for its GPU, and has not yet {} {}",
+                         operation.is_on_gpu() ? "queued" : "called", name);
     case Part::gpu_before_operation:
       return fmt::format("its GPU stopped before {}, which its host had queued", name);
     case Part::gpu_in_operation:

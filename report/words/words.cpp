@@ -64,6 +64,8 @@ std::string name_operation(const Record& rank, const Operation& operation) {
   if (group != nullptr && !group->has(format::kWorld)) {
     text += " on group " + name_group(rank, operation.group);
   }
+  if (operation.part) text += " for " + *operation.part;
+  if (operation.replay != 0) text += fmt::format(" in replay {} of a CUDA graph", operation.replay);
   return text;
 }
 
@@ -108,13 +110,15 @@ std::string name_cuda_error(int code) {
   return code == 0 ? "a CUDA error" : fmt::format("CUDA error {}", code);
 }
 
+std::string name_nccl_result(int code) {
+  const auto& names = common::kNcclResultNames;
+  const auto index = static_cast<size_t>(code);
+  return index < names.size() ? std::string(names[index]) : fmt::format("NCCL error {}", code);
+}
+
 std::string name_failure(const Error& call) {
-  if (call.kind == record::ErrorKind::nccl_error) {
-    const auto& names = common::kNcclResultNames;
-    const auto index = static_cast<size_t>(call.code);
-    return index < names.size() ? fmt::format("{} in {}", names[index], call.type)
-                                : fmt::format("NCCL error {} in {}", call.code, call.type);
-  }
+  if (call.kind == record::ErrorKind::nccl_error)
+    return fmt::format("{} in {}", name_nccl_result(call.code), call.type);
   std::string name = name_cuda_error(call.code);
   if (call.purpose == record::Purpose::monitor) return name;
   return fmt::format("{}{} in {}", name, common::is_sticky(call.code) ? ", seen" : "", call.type);

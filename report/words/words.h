@@ -39,6 +39,9 @@ std::string describe_missing_storage(const Operation& operation);
 // "cudaErrorIllegalAddress".
 std::string name_cuda_error(int code);
 
+// "ncclSystemError".
+std::string name_nccl_result(int code);
+
 // For a failed CUDA or NCCL call: "cudaErrorMemoryAllocation in cudaMalloc".
 std::string name_failure(const Error& call);
 

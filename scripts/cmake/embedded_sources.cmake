@@ -6,6 +6,7 @@ ranktrace_embed(${PROJECT_BINARY_DIR}/generated/adapter_sources.h kAdapterSource
   collectives/torch/adapter/arguments.h
   collectives/torch/adapter/completion.h
   collectives/torch/adapter/lazy_backtrace.h
+  collectives/torch/adapter/parts.h
   collectives/torch/adapter/storage_guard.h
   collectives/torch/adapter/tensors.h
   collectives/torch/host.h

@@ -81,4 +81,9 @@ static_assert(has_shape<const char*(int), decltype(cudaGetErrorName)>());
 #define RANKTRACE_CUDA(symbol, purpose, parameters, ...) \
   CHECK_FUNCTION(symbol, parameters);                    \
   KEEP_BODY(RuntimeCall, parameters, __VA_ARGS__)
-#include "cuda/launch_hooks.cpp"  // NOLINT(bugprone-suspicious-include)
+#undef RANKTRACE_CUDA_OF_ANY_VERSION
+#define RANKTRACE_CUDA_OF_ANY_VERSION(symbol, purpose, parameters, ...) \
+  static_assert(abi::takes_words(::symbol));                            \
+  KEEP_BODY(RuntimeCall, parameters, __VA_ARGS__)
+#include "collectives/nccl/graph_hooks.cpp"  // NOLINT(bugprone-suspicious-include)
+#include "cuda/launch_hooks.cpp"             // NOLINT(bugprone-suspicious-include)

@@ -1,5 +1,6 @@
 // NCCL's hooks, types and result codes against its header.
 #include <nccl.h>
+#include <nccl_device/host.h>
 
 #include "collectives/nccl/abi.h"
 #include "collectives/nccl/hook.h"

@@ -75,22 +75,31 @@ bool is_work(const analysis::Operation& operation) {
   return operation.parent == 0 && operation.channel() != record::Channel::setup;
 }
 
+int64_t gpu_wait_since(const Record& rank, int64_t start) {
+  const auto& points = rank.gpu.checkpoints;
+  const auto first = std::ranges::lower_bound(points, start, {}, &analysis::Checkpoint::time);
+  if (first == points.end()) return 0;
+  const auto total = [](const analysis::Checkpoint& point) {
+    return point.in_group + point.elsewhere;
+  };
+  return int64_t{total(points.back()) - total(*first)} * common::kMillisecond;
+}
+
 // It needs no other node's records, so it shows a straggler where no watcher sees a whole group.
 double wait_ratio(const Record& rank) {
   const auto first = std::find_if(rank.operations.begin(), rank.operations.end(), is_work);
   if (first == rank.operations.end()) return 0;
   const int64_t end = rank.copy_time;
   const int64_t start = std::max(end - timing::kWaitRatioWindow, first->start_time);
-  int64_t waited = 0;
+  int64_t waited = gpu_wait_since(rank, start);
   for (const analysis::Operation& operation : rank.operations) {
-    const bool is_sampled = (operation.tag.flags & format::kTimedOnGpu) != 0;
     const bool is_open = operation.state == record::State::started;
-    if (!is_work(operation) || ((operation.tag.flags & format::kNonBlocking) != 0 && !is_sampled) ||
+    if (!is_work(operation) || operation.has(format::kNonBlocking) ||
         (!is_open && operation.state != record::State::completed))
       continue;
     const int64_t time =
         (is_open ? end : operation.end_time) - std::max(operation.start_time, start);
-    waited += std::max<int64_t>(time, 0) * (is_sampled ? format::kGpuTimingStride : 1);
+    waited += std::max<int64_t>(time, 0);
   }
   return std::min(1.0, static_cast<double>(waited) / std::max<int64_t>(end - start, 1));
 }

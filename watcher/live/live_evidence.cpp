@@ -44,7 +44,7 @@ bool take_due_snapshots(const Job& job, bool is_asked) {
     return false;
   // Once the job falls apart, a rank is no longer where it was when that mattered.
   const bool is_ending = std::any_of(job.ranks.begin(), job.ranks.end(), [](const Record& rank) {
-    return analysis::ended_badly(rank) || analysis::follows_stop_request(rank, rank.copy_time);
+    return analysis::is_falling_apart(rank) || analysis::follows_stop_request(rank, rank.copy_time);
   });
   std::vector<const Record*> due;
   for (const Actor& thread : graph.leaders()) {

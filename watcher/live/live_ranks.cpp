@@ -57,17 +57,26 @@ std::vector<LiveRanks::Rank*> LiveRanks::update() {
 }
 
 void LiveRanks::exchange_gpu_news() {
-  const std::vector<XidEvent> events = xids_.take_events();
+  // Stacks are sampled while a rank seems slow.
+  const bool is_suspect = std::any_of(ranks_.begin(), ranks_.end(), [](const auto& entry) {
+    const format::Control& control = entry.second.header.control();
+    return control.samples_taken < control.samples_wanted;
+  });
+  std::map<std::string, GpuNews> news;
+  for (auto& [bus_id, gpu] : gpus_) news[bus_id] = gpu.take_news(is_suspect);
   for (auto& [number, rank] : ranks_) {
     format::Gpu& gpu = rank.header->gpu;
-    for (const format::Device& device : gpu.devices) {
+    for (size_t index = 0; index < gpu.devices.size(); ++index) {
+      const format::Device& device = gpu.devices[index];
       if (device.is_filled == 0) continue;
       const std::string bus_id = record::text_in(device.bus_id);
-      xids_.listen_to(bus_id);
-      for (const XidEvent& event : events) {
-        if (event.bus_id != bus_id) continue;
-        gpu.xids[rank.xids_noted++ % gpu.xids.size()] = {event.time, event.number, device.index};
-      }
+      gpus_.try_emplace(bus_id, bus_id);
+      const GpuNews& own = news[bus_id];
+      for (const format::Xid& xid : own.xids)
+        gpu.xids[rank.xids_noted++ % gpu.xids.size()] = {xid.time, xid.number, device.index};
+      format::DeviceHealth& health = rank.header->progress.health[index];
+      if (own.health.time > health.time && rank.header->observed.death_time == 0)
+        health = own.health;
     }
   }
 }
@@ -107,9 +116,12 @@ bool LiveRanks::is_part_of_meeting() const {
 bool LiveRanks::has_events() const {
   return std::any_of(ranks_.begin(), ranks_.end(), [](const auto& entry) {
     const record::LiveHeader& header = entry.second.header;
-    return header->error_count != 0 || header->gpu.fault != 0 || header->finalize_count != 0 ||
-           header->missing_storage_count != 0 || header->end.shutdown_time != 0 ||
-           header->observed.death_time != 0;
+    const format::GpuProgress& progress = header->progress;
+    const bool has_given_up = progress.give_up_time > progress.birth_time &&
+                              common::now() - progress.give_up_time < timing::kAbortAftermath;
+    return has_given_up || header->error_count != 0 || header->gpu.fault != 0 ||
+           header->finalize_count != 0 || header->missing_storage_count != 0 ||
+           header->end.shutdown_time != 0 || header->observed.death_time != 0;
   });
 }
 

@@ -4,7 +4,7 @@
 #include <map>
 
 #include "record/live/live_folder.h"
-#include "watcher/live/xid_listener.h"
+#include "watcher/live/gpu_listener.h"
 
 namespace ranktrace::watcher {
 
@@ -45,7 +45,7 @@ class LiveRanks {
   // Whether a rank has joined a shared folder, and the job's ranks are not all here.
   [[nodiscard]] bool is_part_of_meeting() const;
 
-  // Whether any rank has failed, finalized or ended.
+  // Whether any rank has failed, given up, finalized or ended.
   [[nodiscard]] bool has_events() const;
 
   // Of the live ranks that have made no operation for `limit`, the shortest such time; else 0.
@@ -58,7 +58,7 @@ class LiveRanks {
 
   std::string folder_;
   std::map<int, Rank> ranks_;
-  XidListener xids_;
+  std::map<std::string, GpuListener> gpus_;  // By bus id.
 };
 
 }  // namespace ranktrace::watcher

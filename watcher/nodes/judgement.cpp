@@ -2,6 +2,7 @@
 
 #include "analysis/graph/wait_graph.h"
 #include "analysis/knowledge/evidence.h"
+#include "analysis/knowledge/gpu_evidence.h"
 #include "analysis/rules/diagnose.h"
 #include "watcher/announcer.h"
 #include "watcher/live/live_evidence.h"
@@ -65,6 +66,7 @@ NodeSummary summarize_node(const Job& node, const Finding& finding) {
                       .waits = list_waits(node),
                       .stall_time = limits_for(node).stall_time};
   for (const analysis::Record& rank : node.ranks) {
+    if (analysis::breakdown_time(rank)) ++summary.failure_count;
     if (analysis::ended_badly(rank)) summary.failure_count += rank.observed.death_time == 0 ? 1 : 2;
   }
   return summary;

@@ -46,6 +46,11 @@ class Arena {
     return is_none(ref) ? std::string() : std::string(entry(ref, EntryKind::text));
   }
 
+  // For a text that many items share. Null for none.
+  std::shared_ptr<const std::string> shared_text(Ref ref) {
+    return cached(texts_, ref, [&] { return std::make_shared<const std::string>(text(ref)); });
+  }
+
   Members members(Ref ref) {
     Members members;
     if (is_none(ref)) return members;
@@ -211,6 +216,7 @@ class Arena {
   Cache<Module> modules_;
   Cache<Stack> stacks_;
   Cache<Error> errors_;
+  Cache<std::string> texts_;
 };
 
 }  // namespace ranktrace::analysis

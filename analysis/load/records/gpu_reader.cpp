@@ -1,5 +1,8 @@
 #include "analysis/load/records/gpu_reader.h"
 
+#include "common/gpu_errors.h"
+#include "common/timing.h"
+
 namespace ranktrace::analysis {
 namespace {
 
@@ -19,13 +22,15 @@ void sort_by(std::vector<Item>& items, Key Item::*key) {
             [&](const Item& left, const Item& right) { return left.*key < right.*key; });
 }
 
-// A live rank goes on writing its ring, so a later launch may refer to entries that we lack.
-std::vector<Launch> read_launches(const format::Gpu& raw, Arena& arena, LaterParts& later) {
+// The few launches up to number `last`. A live rank goes on writing its ring, so a later one may
+// refer to entries that we lack.
+std::vector<Launch> read_launches(const format::Gpu& raw, uint64_t last, Arena& arena,
+                                  LaterParts& later) {
   std::vector<Launch> launches;
   if (arena.is_none(raw.launches)) return launches;
   for (auto bytes = arena.entry(raw.launches, format::EntryKind::launches); !bytes.empty();) {
     const auto launch = take<format::Launch>(bytes);
-    if (launch.number == 0 || launch.number > raw.launch_count) continue;
+    if (launch.number == 0 || last - launch.number >= format::kRecentLaunches) continue;
     if (!later.knows(launch.kind)) continue;
     launches.push_back({launch.number, launch.kind, launch.is_finished != 0,
                         arena.stack(arena.if_copied(launch.site)),
@@ -36,19 +41,70 @@ std::vector<Launch> read_launches(const format::Gpu& raw, Arena& arena, LaterPar
   return launches;
 }
 
+std::vector<Launch> read_launches_before_halt(const format::Gpu& raw,
+                                              std::span<const Operation> operations, Arena& arena,
+                                              LaterParts& later) {
+  const auto halt = std::ranges::find(operations, Start::not_yet, &Operation::start_on_gpu);
+  if (halt == operations.end()) return {};
+  const uint32_t since = static_cast<uint32_t>(raw.launch_count) - halt->launches;
+  return read_launches(raw, raw.launch_count - since, arena, later);
+}
+
+std::vector<Checkpoint> read_checkpoints(format::Ref table, Arena& arena) {
+  std::vector<Checkpoint> checkpoints;
+  if (arena.is_none(table)) return checkpoints;
+  for (auto bytes = arena.entry(table, format::EntryKind::checkpoints); !bytes.empty();) {
+    const auto raw = take<format::Checkpoint>(bytes);
+    if (raw.time <= 0 || raw.check != raw.expected_check()) continue;
+    checkpoints.push_back({raw.group, raw.sequence, raw.time, raw.in_group, raw.elsewhere,
+                           raw.computing, arena.shared_text(arena.if_copied(raw.name)),
+                           arena.stack(arena.if_copied(raw.site))});
+  }
+  sort_by(checkpoints, &Checkpoint::time);
+  return checkpoints;
+}
+
 }  // namespace
 
-Gpu read_gpu(const format::Gpu& raw, Arena& arena, LaterParts& later) {
+void infer_gpu_progress(Record& record) {
+  Gpu& gpu = record.gpu;
+  if (gpu.last_failure && gpu.last_failure->kind == ErrorKind::nccl_error &&
+      common::is_nccl_transport_error(gpu.last_failure->code))
+    gpu.transport_failure = gpu.last_failure;
+  for (const Operation& operation : record.operations) {
+    if (operation.runtime != Runtime::nccl) continue;
+    if (operation.state == State::completed && operation.tag.kind == OperationKind::init)
+      gpu.birth_time = operation.end_time;
+    if (operation.state == State::failed && gpu.give_up_time <= gpu.birth_time &&
+        operation.end_time - operation.start_time >= timing::kSettledWait)
+      gpu.give_up_time = operation.end_time;
+  }
+}
+
+Gpu read_gpu(const format::Header& header, std::span<const Operation> operations, Arena& arena,
+             LaterParts& later) {
+  const format::Gpu& raw = header.gpu;
+  const format::GpuProgress& progress = header.progress;
   Gpu gpu{.launch_count = raw.launch_count,
           .poll_time = raw.poll_time,
-          .launches = read_launches(raw, arena, later),
+          .calls_under_way = header.watch.cuda_calls,
+          .launches = read_launches(raw, raw.launch_count, arena, later),
+          .launches_before_halt = read_launches_before_halt(raw, operations, arena, later),
+          .checkpoints = read_checkpoints(progress.checkpoints, arena),
           .first_failure = arena.error(raw.first_failure),
           .last_failure = arena.error(raw.last_failure),
-          .fault = arena.error(raw.fault)};
-  for (const format::Device& device : raw.devices) {
+          .fault = arena.error(raw.fault),
+          .oldest_unfinished = progress.oldest_unfinished,
+          .give_up_time = progress.give_up_time,
+          .birth_time = progress.birth_time,
+          .nccl_poll_time = progress.nccl_poll_time,
+          .nccl_warning = text_in(progress.nccl_warning),
+          .transport_failure = arena.error(progress.transport_failure)};
+  for (size_t index = 0; index < raw.devices.size(); ++index) {
+    const format::Device& device = raw.devices[index];
     if (device.is_filled == 0) continue;
-    gpu.devices.push_back(
-        {device.index, uuid_text(device.uuid), text_in(device.bus_id), text_in(device.name)});
+    gpu.devices.push_back({device.index, uuid_text(device.uuid), text_in(device.bus_id),
+                           text_in(device.name), progress.health[index]});
   }
   for (const format::DriverMessage& message : raw.driver_log) {
     if (message.time > 0) gpu.driver_log.push_back({message.time, text_in(message.text)});

@@ -63,7 +63,11 @@ Operation operation_from(format::Operation raw, Arena& arena, std::span<Group> g
           .start_on_gpu = raw.start_on_gpu,
           .is_understood = is_understood,
           .gpu_start_time = raw.gpu_start_time,
-          .graph = raw.graph};
+          .graph = raw.graph,
+          .launches = raw.launches,
+          .replay = raw.replay,
+          .captured_at = raw.captured_at == 0 ? nullptr : arena.stack(raw.captured_at),
+          .part = arena.shared_text(raw.part)};
 }
 
 }  // namespace

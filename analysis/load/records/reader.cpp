@@ -27,7 +27,8 @@ void check_header(const record::Image& image) {
   require(std::min({header.copy_time, header.stop.time, header.end.time, header.end.shutdown_time,
                     header.observed.death_time, header.observed.launcher_kill_time,
                     header.observed.launcher_death_time, header.watch.stopped_time,
-                    image.control().end_job_time}) >= 0,
+                    header.progress.give_up_time, header.progress.birth_time,
+                    header.progress.nccl_poll_time, image.control().end_job_time}) >= 0,
           "time");
 }
 
@@ -56,6 +57,7 @@ std::vector<Group> read_groups(const record::Table& table, Arena& arena, LaterPa
       raw.runtime = kNeutralRuntime;
       raw.flags |= format::kUnaligned | format::kLooseMessages;
     }
+    if ((raw.flags & format::kHasUnfollowedGraph) != 0) raw.flags |= format::kUnaligned;
     groups.push_back({raw.id, raw.collectives, raw.setups, raw.digest, arena.text(raw.name),
                       arena.members(raw.members), arena.members(raw.remote_members), raw.size,
                       raw.runtime, raw.flags, raw.own_rank});
@@ -116,6 +118,7 @@ Record decode(const record::Image& image, StackPool& pool) {
   record.meeting = header.meeting;
   record.steps = header.steps;
   record.operation_count = header.operation_count;
+  record.failed_operations = header.failed_operations;
   record.finalize_count = header.finalize_count;
   record.reports_wanted = header.reports_wanted;
   record.reports_printed = header.reports_printed;
@@ -138,8 +141,8 @@ Record decode(const record::Image& image, StackPool& pool) {
   record.exit_request = arena.error(header.exit_request);
   record.asked_about = arena.error(control.asked_about);
   record.asked_about_entry = control.asked_about;
-  record.gpu = read_gpu(header.gpu, arena, later);
-  record.gpu.calls_under_way = header.watch.cuda_calls;
+  record.gpu = read_gpu(header, record.operations, arena, later);
+  if (image.table(SectionKind::header).bytes.size() < sizeof header) infer_gpu_progress(record);
   read_watch(header.watch, arena, record);
   record.unknown_parts = later.count();
   return record;

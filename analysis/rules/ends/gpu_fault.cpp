@@ -12,7 +12,8 @@ namespace {
 const Error* own_fault(const Record& rank) {
   const Error* fault = open_fault(rank);
   return fault == nullptr || means(*fault, Meaning::transport) ||
-                 follows_stop_request(rank, fault->time)
+                 follows_stop_request(rank, fault->time) ||
+                 breakdown_time(rank).value_or(INT64_MAX) < fault->time
              ? nullptr
              : fault;
 }

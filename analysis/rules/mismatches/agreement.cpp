@@ -16,7 +16,8 @@ const Buffer& typed_side(const format::Tag& tag) {
 
 Value kind_of(const Operation& operation, const Group& /*group*/) {
   // MPI has many ways to make a communicator, and all members must take the same.
-  const bool by_name = operation.tag.kind == OperationKind::create_group;
+  const bool by_name = operation.tag.kind == OperationKind::create_group ||
+                       operation.tag.kind == OperationKind::configure;
   return common::mix_text(static_cast<uint64_t>(operation.tag.kind), by_name ? operation.name : "");
 }
 

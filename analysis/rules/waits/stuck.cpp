@@ -3,6 +3,7 @@
 #include "analysis/rules/waits/stuck.h"
 
 #include <algorithm>
+#include <map>
 
 #include "analysis/graph/chains.h"
 #include "analysis/knowledge/evidence.h"
@@ -34,9 +35,10 @@ std::vector<ActorId> lasting_waits(const Job& job, const WaitGraph& graph, int64
 found::Standstill standstill_of(const WaitGraph& graph, const ChainEnd& end) {
   const Actor& actor = graph.actors[end.actor];
   const Actor& waiter = graph.actors[end.waiter];
-  if (actor.is_stopped || !actor.is_stream)
-    return {
-        actor.rank, actor.is_stopped ? Part::process : Part::host, {waiter.rank, waiter.operation}};
+  const Call lacking{waiter.rank, waiter.operation};
+  if (actor.is_stopped) return {actor.rank, Part::process, lacking};
+  if (!actor.is_stream)
+    return {actor.rank, end.is_held_by_gpu ? Part::gpu_under_host : Part::host, lacking};
   return {actor.rank,
           actor.overdue_operations != 0 ? Part::gpu_in_operation : Part::gpu_before_operation,
           {actor.rank, actor.operation}};
@@ -52,7 +54,7 @@ void name_ends(const WaitGraph& graph, const Chains& chains, Finding& finding) {
     const found::Standstill& standstill = stuck.standstills.emplace_back(standstill_of(graph, end));
     if (finding.witness != nullptr) continue;
     const Actor& actor = graph.actors[end.actor];
-    const bool is_at_gpu = finding.is_at_gpu = standstill.is_at_gpu();
+    const bool is_at_gpu = finding.is_at_gpu = standstill.is_at_own_operation();
     finding.witness = actor.rank;
     finding.operation = is_at_gpu ? actor.operation : actor.last_operation;
     finding.snapshot = is_at_gpu ? nullptr : actor.snapshot;
@@ -60,6 +62,21 @@ void name_ends(const WaitGraph& graph, const Chains& chains, Finding& finding) {
   finding.kind = Kind::stuck;
   finding.what = std::move(stuck);
   if (finding.culprits.empty() || !graph.shows_durations) finding.certainty = Certainty::possible;
+}
+
+// A collective in which the GPUs of all its members are waiting.
+Call find_started_by_all(const WaitGraph& graph) {
+  std::map<std::pair<uint64_t, uint64_t>, int> inside;
+  for (const Actor& actor : graph.actors) {
+    if (actor.start != Start::seen || !actor.needs.empty() || actor.rank->is_imported() ||
+        actor.operation->channel() != Channel::collective)
+      continue;
+    const Group* group = actor.rank->find_group(actor.operation->group);
+    if (group != nullptr && group->size > 1 &&
+        ++inside[{group->id, actor.operation->sequence}] == group->size)
+      return {actor.rank, actor.operation};
+  }
+  return {};
 }
 
 }  // namespace
@@ -81,12 +98,18 @@ std::optional<Finding> explain_long_waits(const Job& job, const WaitGraph& graph
   });
   // An error of the transport says more, and GPUs that are all busy keep nobody waiting.
   const bool has_ended = has_failed_rank(job);
-  if (!chains.has_operation_under_way ? !has_ended : timed_out && has_ended && !leads_to_gap)
+  const Call started = chains.gaps.empty() ? find_started_by_all(graph) : Call{};
+  if (!chains.has_operation_under_way
+          ? !has_ended
+          : timed_out && has_ended && !leads_to_gap && started.operation == nullptr)
     return std::nullopt;
   if (!timed_out && graph.shows_durations && chains.duration < stall_time) return std::nullopt;
-  finding.what = found::UnexplainedWait{timed_out, chains.has_operation_under_way};
-  finding.kind = timed_out && !leads_to_gap && chains.has_operation_under_way ? Kind::comm_error
-                                                                              : Kind::incomplete;
+  finding.what = found::UnexplainedWait{timed_out, chains.has_operation_under_way, started};
+  // Any kernel of a graph may be the one that hangs.
+  const bool is_in_transport = started.operation != nullptr
+                                   ? !started.operation->is_hidden_in_replay()
+                                   : timed_out && !leads_to_gap && chains.has_operation_under_way;
+  finding.kind = is_in_transport ? Kind::comm_error : Kind::incomplete;
   finding.certainty = Certainty::possible;
   return finding;
 }

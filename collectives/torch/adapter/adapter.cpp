@@ -6,6 +6,7 @@
 #include "collectives/torch/adapter/arguments.h"
 #include "collectives/torch/adapter/completion.h"
 #include "collectives/torch/adapter/lazy_backtrace.h"
+#include "collectives/torch/adapter/parts.h"
 #include "collectives/torch/adapter/storage_guard.h"
 #include "collectives/torch/host.h"
 #include "collectives/torch/schemas.h"
@@ -24,14 +25,15 @@ class TracingKernel : public c10::OperatorKernel {
         returns_work_(!signature.returns().empty()) {}
 
   void operator()(const c10::OperatorHandle& op, c10::DispatchKeySet keys, c10::Stack* stack) {
-    keys = keys &
-           c10::DispatchKeySet(c10::DispatchKeySet::FULL_AFTER, c10::DispatchKey::BackendSelect);
+    keys = keys_after_ours(keys);
     // Tracing with fake tensors communicates nothing.
     if (keys.has_backend(c10::BackendComponent::MetaBit)) return op.redispatchBoxed(keys, stack);
     const c10::IValue* values = &(*stack)[stack->size() - arguments_.count()];
     const bool is_synchronous = arguments_.is_synchronous(values);
+    const bool is_on_cpu = keys.highestBackendKey() == c10::BackendComponent::CPUBit;
     const uint64_t operation =
-        host->begin(schema_.name, arguments_.process_group(values), arguments_.tag(values));
+        host->begin({schema_.name, arguments_.process_group(values), is_on_cpu, current_part()},
+                    arguments_.tag(values));
     if (operation == 0) return op.redispatchBoxed(keys, stack);
 
     Enclosing enclosing{operation, host->enclose_in(operation)};
@@ -61,20 +63,47 @@ class TracingKernel : public c10::OperatorKernel {
   bool returns_work_;
 };
 
+// Never destroyed: operators may run until the process ends.
+::torch::Library* open_library(const char* name) {
+  return new ::torch::Library(::torch::Library::IMPL, name, c10::DispatchKey::BackendSelect,
+                              __FILE__, __LINE__);
+}
+
+// Nothing if this torch lacks the operator, or our place in it is taken.
+std::optional<c10::OperatorHandle> find_free_operator(const std::string& name) {
+  const auto op = c10::Dispatcher::singleton().findSchema({name, ""});
+  if (!op || op->hasKernelForDispatchKey(c10::DispatchKey::BackendSelect)) return std::nullopt;
+  return *op;
+}
+
 void register_kernels() {
-  // Never destroyed: collectives may run until the process ends.
-  static auto* library = new ::torch::Library(::torch::Library::IMPL, "c10d",
-                                              c10::DispatchKey::BackendSelect, __FILE__, __LINE__);
+  static auto* profiler = open_library("profiler");
+  if (find_free_operator("profiler::_record_function_enter_new")) {
+    profiler->impl("_record_function_enter_new",
+                   ::torch::CppFunction::makeFromBoxedFunction<note_label>());
+  }
+  static auto* library = open_library("c10d");
   for (const Schema& schema : kSchemas) {
-    const auto op =
-        c10::Dispatcher::singleton().findSchema({std::string("c10d::") + schema.operator_name, ""});
-    if (!op || op->hasKernelForDispatchKey(c10::DispatchKey::BackendSelect)) continue;
+    const auto op = find_free_operator(std::string("c10d::") + schema.operator_name);
+    if (!op) continue;
     library->impl(schema.operator_name, ::torch::CppFunction::makeFromBoxedFunctor(
                                             std::make_unique<TracingKernel>(schema, op->schema())));
   }
 }
 
-constexpr Adapter kAdapter{guarded_extract_storages, set_lazy_fetcher};
+void listen_to([[maybe_unused]] void* process_group) {
+#ifdef C10D_BACKEND_HAS_HOOKS
+  constexpr int64_t kHookId = 0x7261'6e6b'7472'6163;
+  auto& group = *static_cast<c10d::ProcessGroup*>(process_group);
+  for (const c10::Device& device : group.getDeviceTypes()) {
+    if (!device.is_cuda()) continue;
+    const auto backend = group.getBackend(device.type());
+    if (backend->supportsAbortHooks()) backend->registerAbortHook(kHookId, host->give_up);
+  }
+#endif
+}
+
+constexpr Adapter kAdapter{guarded_extract_storages, set_lazy_fetcher, run_comm_hook, listen_to};
 
 }  // namespace
 

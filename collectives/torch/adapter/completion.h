@@ -104,10 +104,31 @@ class WaitObserver : public c10d::Work {
   uint64_t operation_;
 };
 
+// torch's own word on the end of work on a GPU. False if this torch or this work gives none.
+template <typename Work>
+bool follow_result([[maybe_unused]] uint64_t operation, [[maybe_unused]] Work& work) {
+#ifdef C10D_BACKEND_HAS_HOOKS
+  if constexpr (requires { work.hasFutureResult(); }) {
+    if (!work.hasFutureResult() || !host->hand_over(operation)) return false;
+    host->advance(operation, record::State::posted);
+    work.getFutureResult()->addCallback(
+        [operation](c10::ivalue::Future& result) {
+          const bool failed = result.hasError() || result.constValue().toInt() !=
+                                                       static_cast<int>(c10d::WorkResult::SUCCESS);
+          host->advance(operation, state_after(failed));
+        },
+        /*uses_future=*/false);
+    return true;
+  }
+#endif
+  return false;
+}
+
 // `boxed` is the operator's last result. It holds no Work after a synchronous call on a GPU.
 inline void follow_work(uint64_t operation, const c10::IValue& boxed, bool is_synchronous) {
   c10d::Work* work = object_in<c10d::Work>(boxed);
   Signal signal = work == nullptr ? Signal::none : signal_of(*work);
+  if (signal == Signal::none && work != nullptr && follow_result(operation, *work)) return;
   // The end callback is cheaper, but comes after all that the caller may chain to the future.
   if (signal == Signal::future && is_synchronous) signal = Signal::end_callback;
   host->advance(operation,

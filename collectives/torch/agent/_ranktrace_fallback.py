@@ -59,7 +59,7 @@ class _Kernel:
             with contextlib.suppress(Exception):
                 group = torch.distributed.ProcessGroup.unbox(given["process_group"])
                 values = tuple(_value_of(name, value) for name, value in given.items())
-                operation = plugin.begin(self.index, group._id(), values)
+                operation = plugin.begin(self.index, group._id(), _is_on_cpu(given), values)
         outer = plugin.enclose_in(operation)
         try:
             result = self.operator.redispatch(keys & self.later_keys, *arguments, **keywords)
@@ -78,8 +78,7 @@ class _Kernel:
             plugin.advance(operation, "completed")
             return
         group = torch.distributed.ProcessGroup.unbox(given["process_group"])
-        tensors = (each for each in _items_in(list(given.values())) if torch.is_tensor(each))
-        is_gloo = all(tensor.is_cpu for tensor in tensors) and "gloo" in _backends_of(group)
+        is_gloo = _is_on_cpu(given) and "gloo" in _backends_of(group)
         if is_gloo and self.kind not in _WITHOUT_FUTURE:
             plugin.advance(operation, "posted")
             work = torch.distributed.Work.unbox(result[-1] if isinstance(result, tuple) else result)
@@ -130,6 +129,10 @@ def _ending_message(method: Any) -> Any:
             plugin.advance(operation, "completed" if has_ended else "failed")
 
     return wait
+
+
+def _is_on_cpu(given: dict[str, Any]) -> bool:
+    return all(each.is_cpu for each in _items_in(list(given.values())) if torch.is_tensor(each))
 
 
 def _backends_of(group: Any) -> str:

@@ -25,7 +25,7 @@ def operator_name(index: int, /) -> str | None:
 def name_arguments(index: int, names: tuple[str, ...], /) -> str:
     """Prepare to record an operator, and return its kind."""
 
-def begin(index: int, group: int, values: tuple[Value, ...], /) -> int:
+def begin(index: int, group: int, is_on_cpu: bool, values: tuple[Value, ...], /) -> int:
     """Record an operator's call, and return its number."""
 
 def advance(operation: int, state: State, /) -> None: ...
@@ -33,6 +33,16 @@ def enclose_in(operation: int, /) -> int:
     """Make this thread's next operations children of that one; return the one to restore."""
 
 def add_group(
-    group: int, name: str, label: str, members: tuple[int, ...], is_world: bool, /
-) -> None: ...
+    group: int,
+    name: str,
+    label: str,
+    cpu_back_end: str,
+    rank: int,
+    size: int,
+    members: tuple[int, ...],
+    is_world: bool,
+    /,
+) -> None:
+    """The fields of ProcessGroupFacts in collectives/torch/process_groups.h."""
+
 def remove_group(group: int, /) -> None: ...

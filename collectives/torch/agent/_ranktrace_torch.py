@@ -19,6 +19,9 @@ if TYPE_CHECKING:
 _C10D = "torch.distributed.distributed_c10d"
 
 _known_groups: set[int] = set()
+# The first default group. Once a shrunk or reconfigured one takes its place, torch numbers the
+# ranks anew, and its lists of members no longer hold global ranks.
+_first_world: list[int] = []
 
 
 def install() -> None:
@@ -59,6 +62,27 @@ def _wrap_functions(c10d: Any) -> None:
     ):
         if hasattr(c10d, name):
             setattr(c10d, name, _recording(getattr(c10d, name), begin))
+    if hasattr(c10d.ProcessGroup, "reconfigure"):
+        c10d.ProcessGroup.reconfigure = _reconfiguring(c10d.ProcessGroup.reconfigure)
+
+
+def _reconfiguring(method: Any) -> Any:
+    """A reconfigured group has other members, who count their operations from the start."""
+
+    def reconfigure(group: Any, opts: Any) -> Any:
+        try:
+            work = method(group, opts)
+        except BaseException as error:
+            error.__traceback__ = error.__traceback__ and error.__traceback__.tb_next
+            raise
+        with contextlib.suppress(Exception):
+            if group._id() in _first_world:
+                _first_world[0] = 0
+            _add_group(group, f"{group.group_name}:{opts.uuid}", ())
+        return work
+
+    reconfigure.__doc__ = method.__doc__
+    return _recording(reconfigure, lambda _: plugin.begin_setup("reconfigure", (), False))
 
 
 def _recording(function: Any, begin: Callable[[dict[str, Any]], int]) -> Any:
@@ -112,6 +136,7 @@ def _start_world(rank: int, size: int, rendezvous: str) -> int:
     if not plugin.start_world(rank, size, os.fsencode(rendezvous)):
         return 0
     _known_groups.clear()
+    _first_world.clear()
     hooks = native.load("_ranktrace_hooks")
     hooks.install()
     hooks.watch_threads_and_process()
@@ -146,11 +171,31 @@ def _sync_groups(operation: int) -> None:
     groups = {group._id(): group for group in c10d._world.pg_group_ranks if hasattr(group, "_id")}
     for address in _known_groups - groups.keys():
         plugin.remove_group(address)
+    if not _first_world and world is not None:
+        _first_world.append(world._id())
     for address in groups.keys() - _known_groups:
         group = groups[address]
         ranks = c10d._world.pg_group_ranks[group]
-        name, label = str(group.group_name), getattr(group, "group_desc", "")
-        label = name if label in ("", "undefined") else label
-        plugin.add_group(address, name, label, tuple(sorted(ranks, key=ranks.get)), group is world)
+        members = tuple(sorted(ranks, key=ranks.get))
+        if world is not None and world._id() in _first_world:
+            _add_group(group, str(group.group_name), members)
+        else:
+            _add_group(group, f"{group.group_name}:{members}", ())
     _known_groups.clear()
     _known_groups.update(groups)
+
+
+def _add_group(group: Any, name: str, members: tuple[int, ...]) -> None:
+    label = getattr(group, "group_desc", "")
+    is_world = group._id() in _first_world
+    label = "default" if is_world else str(group.group_name) if label in ("", "undefined") else label
+    rank, size = group.rank(), group.size()
+    plugin.add_group(group._id(), name, label, _cpu_back_end(group), rank, size, members, is_world)
+
+
+def _cpu_back_end(group: Any) -> str:
+    """Its name, if the group's other devices have another."""
+    config = sys.modules[_C10D]._world.pg_backend_config.get(group, "")
+    names = dict(item.partition(":")[::2] for item in str(config).split(","))
+    used = {device.type: names.get(device.type, "") for device in group._device_types}
+    return used.get("cpu", "") if len(set(used.values())) > 1 else ""

@@ -160,7 +160,9 @@ TEST(Stuck, BlamesNobodyWhereTheEvidenceIsShort) {
   const auto in_cuda = [](Record& rank) { rank.gpu.devices.resize(1), rank.gpu.calls_under_way = 1; };
   EXPECT_EQ(outcome_of(waiting()), blames(Kind::stuck, {3}));
   EXPECT_EQ(outcome_of(waiting().has_no_record()), blames(Kind::incomplete));
-  EXPECT_EQ(outcome_of(waiting().each(in_cuda)), blames(Kind::incomplete));
+  // Rank 3 may be in a custom collective, but only if another rank is free to be its partner.
+  EXPECT_EQ(outcome_of(waiting().each(in_cuda)), blames(Kind::stuck, {3}));
+  EXPECT_EQ(outcome_of(JobBuilder(4).ranks({0, 1}).waits_in(kBarrier).after(121 * kSecond).others().each(in_cuda)), blames(Kind::incomplete));
   EXPECT_EQ(outcome_of(JobBuilder(4).rank(0).waits_in(kBarrier).after(121 * kSecond)), blames(Kind::stuck));
 }
 

@@ -68,6 +68,31 @@ class JobBuilder {
       queued.start_on_gpu = start;
     });
   }
+  // The next replay of a graph that holds these collectives.
+  JobBuilder& replays(const std::vector<OperationKind>& kinds, Start start) {
+    const auto number = static_cast<uint32_t>(job_.ranks.at(chosen_.front()).operation_count);
+    for (const OperationKind kind : kinds) {
+      queues(kind, start).of_floats(8).each([&](Record& rank) {
+        rank.operations.back().graph = 1;
+        rank.operations.back().replay = number;
+      });
+    }
+    return *this;
+  }
+  // As a watchdog does: what is pending fails, and the rank runs on.
+  JobBuilder& aborts_its_work() {
+    return each([&](Record& rank) {
+      rank.gpu.give_up_time = time_;
+      for (Operation& work : rank.operations) {
+        if (work.state != State::posted) continue;
+        work.state = State::failed;
+        work.end_time = time_;
+      }
+    });
+  }
+  JobBuilder& makes_a_communicator() {
+    return each([&](Record& rank) { rank.gpu.birth_time = time_; });
+  }
   JobBuilder& finalizes() {
     return waits_in(OperationKind::finalize).each([](Record& rank) { ++rank.finalize_count; });
   }
@@ -126,7 +151,8 @@ class JobBuilder {
     });
   }
   JobBuilder& has_failed_call(record::ErrorKind kind, int code,
-                              record::Purpose purpose = record::Purpose::work) {
+                              record::Purpose purpose = record::Purpose::work,
+                              const std::string& message = {}) {
     return each([&](Record& rank) {
       const bool is_fault = kind == record::ErrorKind::cuda_error && common::is_sticky(code);
       (is_fault ? rank.gpu.fault : rank.gpu.last_failure) =
@@ -134,7 +160,10 @@ class JobBuilder {
                                         .code = code,
                                         .time = time_,
                                         .position = rank.operation_count,
+                                        .message = message,
                                         .purpose = purpose});
+      if (kind == record::ErrorKind::nccl_error && common::is_nccl_transport_error(code))
+        rank.gpu.transport_failure = rank.gpu.last_failure;
     });
   }
   JobBuilder& raises(const std::string& type) { return fails_with({.type = type}); }

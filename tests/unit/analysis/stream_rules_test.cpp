@@ -28,10 +28,34 @@ TEST(Streams, AGpuThatNeverStartsWhatItsHostQueued) {
 
 TEST(Streams, NobodyIsBlamedIfAllGpusAreAlike) {
   EXPECT_EQ(outcome_of(JobBuilder(3).all().queues(kAllReduce, Start::not_yet).after(kLong)), blames(Kind::healthy));
-  EXPECT_EQ(outcome_of(JobBuilder(3).all().queues(kAllReduce, Start::seen).after(kLong)), blames(Kind::incomplete));
+  EXPECT_EQ(outcome_of(JobBuilder(3).all().queues(kAllReduce, Start::seen).after(kLong)), blames(Kind::comm_error));
   const auto unknown = JobBuilder(3).all().queues(kAllReduce, Start::unknown).after(kLong);
   EXPECT_EQ(outcome_of(unknown), blames(Kind::incomplete));
   EXPECT_THAT(gaps_of(unknown), testing::ElementsAre("start_unseen"));
+}
+
+TEST(Streams, WorkThatHasLeftTheRingBlamesNoGpu) {
+  const auto overrun = [](Record& rank) {
+    rank.gpu.oldest_unfinished = rank.operations[1].number;
+    rank.operations.erase(rank.operations.begin(), rank.operations.begin() + 2);
+  };
+  const auto ahead = [](JobBuilder job) { return job.queues(kAllReduce, Start::seen).queues(kAllReduce, Start::not_yet); };
+  EXPECT_EQ(outcome_of(ahead(JobBuilder(3).ranks({0, 1})).each(overrun).after(kLong)), blames(Kind::stuck, {2}));
+  EXPECT_THAT(outcome_of(ahead(JobBuilder(3).all()).rank(0).each(overrun).after(kLong)).second, testing::IsEmpty());
+}
+
+TEST(Replays, OneThatIsSkippedOrNeverStartedNamesTheRank) {
+  const std::vector graph{kAllReduce, kAllReduce};
+  EXPECT_EQ(outcome_of(JobBuilder(3).ranks({0, 2}).replays(graph, Start::seen).after(kLong)), blames(Kind::stuck, {1}));
+  EXPECT_EQ(outcome_of(JobBuilder(3).ranks({0, 2}).replays(graph, Start::seen).others().replays(graph, Start::not_yet).after(kLong)),
+            blames(Kind::stuck, {1}));
+  EXPECT_EQ(outcome_of(JobBuilder(3).all().replays(graph, Start::seen).after(kLong)), blames(Kind::incomplete));
+}
+
+TEST(Replays, APeerMayRunTheSameCollectivesOneByOne) {
+  EXPECT_EQ(outcome_of(JobBuilder(2).rank(0).replays({kAllReduce, kAllReduce}, Start::seen)
+                           .rank(1).queues(kAllReduce, Start::seen).of_floats(8).finishes().after(kLong)),
+            blames(Kind::stuck, {1}));
 }
 
 TEST(Streams, AGpuThatNeverFinishesWhatItsPeersDid) {

@@ -28,7 +28,7 @@ struct RankWait {
 // What a node's own records show.
 struct NodeSummary {
   Suspicion suspicion;
-  size_t failure_count = 0;  // Grows when a rank fails, and again when that rank dies.
+  size_t failure_count = 0;  // Grows when a rank gives up on its GPU, fails, or then dies.
   std::vector<RankWait> waits;
   int64_t stall_time = 0;
 };

@@ -144,11 +144,12 @@ std::optional<Finding> straggler_above(const Job& job, const Alignment& alignmen
 
 Outcome find_straggler(const Evidence& evidence) {
   auto finding = straggler_above(evidence.job, evidence.alignment, {});
+  if (!finding) finding = gpu_straggler_above(evidence.job, {});
   return finding ? Outcome::of(std::move(*finding)) : Outcome();
 }
 
 bool has_straggler(const Job& job, const StragglerBar& bar) {
-  return straggler_above(job, align(job), bar).has_value();
+  return straggler_above(job, align(job), bar) || gpu_straggler_above(job, bar);
 }
 
 }  // namespace ranktrace::analysis

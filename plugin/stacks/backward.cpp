@@ -1,0 +1,39 @@
+#include "plugin/stacks/backward.h"
+
+#include <sys/prctl.h>
+
+#include "common/files.h"
+
+namespace ranktrace::plugin {
+namespace {
+
+enum class Owner : uint8_t { unknown, autograd, other };
+
+std::atomic<Ref> latest_call = 0;
+thread_local Owner owner = Owner::unknown;
+
+[[gnu::noinline]] Owner find_owner() {
+  const common::KeepErrno keep;
+  std::array<char, 17> name{};
+  prctl(PR_GET_NAME, name.data());
+  return std::string_view(name.data()).starts_with("pt_autograd_") ? Owner::autograd : Owner::other;
+}
+
+bool is_thread_of_autograd() {
+  if (owner == Owner::unknown) owner = find_owner();
+  return owner == Owner::autograd;
+}
+
+}  // namespace
+
+void note_backward_call(Session& session, Caller caller) {
+  // A pass within a pass, as checkpointing makes one, belongs to the outer call.
+  if (!is_thread_of_autograd()) latest_call.store(call_site(session, caller));
+}
+
+Ref backward_site_of_thread() {
+  const Ref site = latest_call.load(std::memory_order_acquire);
+  return site != 0 && is_thread_of_autograd() ? site : 0;
+}
+
+}  // namespace ranktrace::plugin
