@@ -4,7 +4,7 @@ import json
 import os
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -14,7 +14,7 @@ from repro.runner.process import environment_of, traced
 from repro.runner.tools import Tools
 
 from .budget import Budget
-from .judge import Failed, Json, Run, require
+from .judge import Failed, Run, require
 from .machine import torch_release
 
 PROBES = Path(__file__).resolve().parent / "probes"
@@ -51,6 +51,7 @@ class Bench:
     budget: Budget
     ranks: int = 2
     on_gloo: bool = False
+    gpus: int = 1
     done: dict[str, Any] = field(default_factory=dict)
 
     def once(self, key: str, step: Callable[[], T]) -> T:
@@ -114,16 +115,18 @@ class Bench:
         env: Mapping[str, str] | None = None,
         arguments: Sequence[str] = (),
         cudart: str = "shared",
+        ranks: int | None = None,
     ) -> Run:
-        """`mode` names a variant of the job and its folder. `plain` runs without ranktrace."""
+        """`mode` names a variant of the job and its folder. `plain...` runs without ranktrace."""
         source, folder = SOURCES[name], self.output / (f"{name}-{mode}" if mode else name)
         if jobs.needs_gpu(source):
             self.require_gpu()
         program = self.build(source, cudart)
-        command = [*self.tools.launch_command(source, program, self.ranks), *arguments]
-        return self.once(
-            str(folder), lambda: self.launch(source, command, folder, env or {}, mode == "plain")
-        )
+        size = ranks or max(self.ranks, int(jobs.options_of(source).get("fewest_ranks", 0)))
+        command = [*self.tools.launch_command(source, program, size), *arguments]
+        plain = mode.startswith("plain")
+        run = self.once(str(folder), lambda: self.launch(source, command, folder, env or {}, plain))
+        return replace(run, size=size)
 
     def launch(
         self, source: Path, command: list[str], folder: Path, env: Mapping[str, str], plain: bool
@@ -141,17 +144,20 @@ class Bench:
         jobs.raise_if_not_run(text)
         if jobs.FALLBACK in text and not self.on_gloo:
             raise NotRun("torch finds no GPU, so the job fell back to gloo")
-        report = {} if plain else self.read_report(records)
-        on_fallback = any(rank["torch_fallback"] for rank in report.get("ranks", []))
+        if plain:
+            return Run(source, status, text, {})
+        report = json.loads(self.report(records, "json", "--format", "json", "--operations"))
+        on_fallback = any(rank["torch_fallback"] for rank in report["ranks"])
         require(not on_fallback, "the adapter was compiled, but a rank did not load it")
-        return Run(source, status, text, report, self.ranks, "torch" if self.on_gloo else "nccl")
+        runtime = "torch" if self.on_gloo else "nccl"
+        return Run(source, status, text, report, runtime=runtime, text=self.report(records, "txt"))
 
-    def read_report(self, records: Path) -> Json:
-        report, log = records.with_name("report.json"), records.with_name("report.log")
-        command = [str(RANKTRACE), "report", str(records), "--format", "json", "--operations"]
-        # The shell keeps warnings out of the JSON.
+    def report(self, records: Path, suffix: str, *options: str) -> str:
+        report, log = records.with_name(f"report.{suffix}"), records.with_name("report.log")
+        command = [str(RANKTRACE), "report", str(records), *options]
+        # The shell keeps warnings out of the report.
         redirected = ["/bin/sh", "-c", 'exec "$@" >"$0"', str(report), *command]
         status = self.budget.run(redirected, log, REPORT_SECONDS, untraced(os.environ))
         said = log.read_text(errors="replace").strip()
         require(status in (0, 1), f"no report ({said}); see {records.with_name('job.log')}")
-        return dict(json.loads(report.read_bytes()))
+        return report.read_text(errors="replace")

@@ -1,6 +1,6 @@
 """The rows of the table: which job each check runs, in which mode, and who judges it.
 
-To add a case, put its job in repro/gpu and give it a judge in TORCH_REPROS or MPI_REPROS.
+To add a case, put its job in repro/gpu and give it a judge in one of the tables of repros.
 Checks run in the order written here, so those at the end are the first to be short of time.
 """
 
@@ -24,13 +24,28 @@ MODES = {
     "cupti": {"RANKTRACE_CUPTI": "1"},
     "no_events": {"RANKTRACE_CUDA_EVENTS": "0"},
 }
-TORCH_REPROS: dict[str, Judge] = {
-    "healthy_scatter_twice": judge.healthy,
+# One job for each thing that only a GPU can show.
+FIRST_TORCH_REPROS: dict[str, Judge] = {
     "healthy_run_ahead": judge.ran_ahead,
-    "stuck_behind_run_ahead": judge.stuck,
-    "hung_kernel": judge.stuck,
-    "illegal_address": partial(judge.sticky_error, code=ILLEGAL_ADDRESS),
+    "hung_kernel": judge.hung_gpu,
+    "watchdog_timeout": judge.watchdog_timeout,
+    "healthy_fsdp2": judge.healthy,
+    "fsdp2_rank_stuck": judge.stuck,
     "healthy_cuda_graph": judge.captured,
+    "skipped_graph_replay": judge.stuck,
+    "slow_gpu": judge.slow_gpu,
+    "illegal_address": partial(judge.sticky_error, code=ILLEGAL_ADDRESS),
+    "healthy_scatter_twice": judge.healthy,
+}
+FURTHER_TORCH_REPROS: dict[str, Judge] = {
+    "healthy_batched_calls": judge.healthy,
+    "healthy_async_save": judge.healthy,
+    "hung_graph_replay": judge.hung_gpu,
+    "extra_backward": partial(judge.out_of_order, kinds=("mismatch",)),
+    "groups_in_opposite_order": judge.out_of_order,
+    "device_mesh_rank_missing": judge.stuck,
+    "split_group_rank_missing": judge.out_of_order,
+    "stuck_behind_run_ahead": judge.stuck,
     "size_mismatch": judge.size_mismatch,
     "skipped_collective": judge.skipped_collective,
     "device_assert": partial(judge.sticky_error, code=DEVICE_ASSERT),
@@ -38,6 +53,7 @@ TORCH_REPROS: dict[str, Judge] = {
     "healthy_all_gather_object": judge.healthy,
     "healthy_distribute_tensor": judge.healthy,
 }
+TORCH_REPROS = FIRST_TORCH_REPROS | FURTHER_TORCH_REPROS
 MPI_REPROS: dict[str, Judge] = {
     "healthy_mpi_scatter_twice": judge.healthy,
     "healthy_mpi_cuda_graph": judge.captured,
@@ -115,9 +131,33 @@ def overhead(mode: str, bench: Bench) -> str:
     return judge_probes.overhead(bench.run("all_reduce_time", mode, env=MODES[mode]), plain)
 
 
+def transformer_overhead(bench: Bench) -> str:
+    # Ranks that took turns on a GPU would mostly time each other.
+    ranks = min(bench.ranks, bench.gpus)
+    times: dict[str, list[float]] = {"plain": [], "default": []}
+    for number in range(judge_probes.STEP_ROUNDS):
+        # Each kind goes first in turn, so that a machine which warms up favours neither.
+        for mode in sorted(times, reverse=number % 2 == 0):
+            run = bench.run("transformer_step", f"{mode}-{number}", ranks=ranks)
+            times[mode].append(judge_probes.step_milliseconds(run, is_traced=mode != "plain"))
+    figures = judge_probes.step_overhead(times["default"], times["plain"])
+    return f"{figures}; DDP on {ranks} GPU{'s' if ranks > 1 else ''}"
+
+
+def assumption(judge_run: Judge) -> Check:
+    """These ask about CUDA itself, so one rank has the GPU to itself, without ranktrace."""
+    return lambda bench: judge_run(bench.run("event_behaviour", "plain", ranks=1))
+
+
 CHECKS: dict[str, Check] = {
     "adapter/compiles": Bench.adapter,
-    **repro_checks(TORCH_REPROS),
+    "cuda/time_across_streams": assumption(judge_probes.time_across_streams),
+    "cuda/record_cost": assumption(judge_probes.record_cost),
+    "cuda/capture_handle": assumption(judge_probes.capture_handle),
+    "cuda/replay_bracket": assumption(judge_probes.replay_bracket),
+    **repro_checks(FIRST_TORCH_REPROS),
+    "overhead/transformer": transformer_overhead,
+    **repro_checks(FURTHER_TORCH_REPROS),
     "events/complete_torch": complete_torch,
     "profiler/default": partial(torch_profiler, "default"),
     "sync/torch": partial(sync_mode, "illegal_address"),

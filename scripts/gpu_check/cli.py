@@ -41,6 +41,10 @@ def exit_status(outcomes: Iterable[str]) -> int:
     return 0 if seen == {PASS} else EXIT_INCOMPLETE
 
 
+def chosen(words: list[str]) -> list[str]:
+    return [name for name in CHECKS if any(word in name for word in words or [""])]
+
+
 def parse_arguments() -> argparse.Namespace:
     def absolute(text: str) -> Path:
         return Path(text).absolute()
@@ -49,6 +53,7 @@ def parse_arguments() -> argparse.Namespace:
     add = parser.add_argument
     add("words", nargs="*", metavar="WORD", help="only checks with it in the name")
     add("--list", action="store_true", help="name the checks in their order, and run none")
+    add("--from", dest="first", metavar="CHECK", help="leave out the checks before this one")
     add("--output", type=absolute, metavar="DIR", help="default: a new temporary folder")
     add("--backend", choices=["nccl", "gloo"], default="nccl", help="gloo needs no GPU")
     add("--ranks", type=int, metavar="N", help="default: one for each GPU, from 2 to 4")
@@ -59,6 +64,8 @@ def parse_arguments() -> argparse.Namespace:
 
     if unknown := [word for word in arguments.words if not any(word in name for name in CHECKS)]:
         parser.error(f"no check has {unknown[0]} in its name; --list names them")
+    if arguments.first is not None and arguments.first not in chosen(arguments.words):
+        parser.error(f"{arguments.first} is not among the chosen checks; --list names them")
     if arguments.ranks is not None and arguments.ranks < FEWEST_RANKS:
         parser.error(f"--ranks must be {FEWEST_RANKS} or more")
     if arguments.seconds < FEWEST_SECONDS:
@@ -117,9 +124,10 @@ def check(arguments: argparse.Namespace, names: list[str]) -> int:
         return EXIT_NO_GPU
 
     tools = Tools(mpi, arguments.venv or (None if IS_KIT else ROOT / ".venv"))
-    ranks = min(max(len(gpus.names) if gpus else 0, FEWEST_RANKS), USUAL_MOST_RANKS)
+    count = len(gpus.names) if gpus else 0
+    ranks = arguments.ranks or min(max(count, FEWEST_RANKS), USUAL_MOST_RANKS)
     output = make_output(arguments.output)
-    bench = Bench(tools, output, budget, arguments.ranks or ranks, on_gloo=gpus is None)
+    bench = Bench(tools, output, budget, ranks, on_gloo=gpus is None, gpus=count)
     table.print_machine(bench, release, gpus)
     with adapter_cache():
         return exit_status(table.run_checks(bench, {name: CHECKS[name] for name in names}))
@@ -127,7 +135,9 @@ def check(arguments: argparse.Namespace, names: list[str]) -> int:
 
 def main() -> int:
     arguments = parse_arguments()
-    names = [name for name in CHECKS if any(word in name for word in arguments.words or [""])]
+    names = chosen(arguments.words)
+    if arguments.first:
+        names = names[names.index(arguments.first) :]
     if arguments.list:
         print("\n".join(names))
         return 0

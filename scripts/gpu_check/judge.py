@@ -14,6 +14,9 @@ CULPRIT = 1
 LEAD_SECONDS = 0.5
 OUT_OF_MEMORY, ILLEGAL_ADDRESS, DEVICE_ASSERT = 2, 700, 710
 HEADLINE = "[ranktrace]: verdict: "
+WAIT_ENDED = "wait has ended"
+# What ProcessGroupNCCL and ProcessGroupNCCL2 print.
+TORCH_TIMEOUT = r"Watchdog caught collective operation timeout|timeout watchdog detected"
 BAD_STORAGE = {"missing", "unregistered", "overrun"}
 NOT_TRANSFERS = {"init", "finalize", "new_group", "create_group", "free_group", "wait"}
 
@@ -35,6 +38,7 @@ class Run:
     report: Json  # Of `report --operations`; empty for a job without ranktrace.
     size: int = 2
     runtime: str = "nccl"  # Whose operations are judged; on gloo, there are only torch's.
+    text: str = ""  # The report as a user reads it.
 
     @property
     def verdict(self) -> Json:
@@ -59,6 +63,11 @@ class Run:
         if not location or Path(location["file"]).name != self.source.name:
             return False
         return any(location["line"] in marked_lines(self.source, marker) for marker in markers)
+
+    def verdict_text(self) -> str:
+        """The verdict with the lines under it, and without the ranks' own reports."""
+        _, headline, rest = self.text.partition(HEADLINE)
+        return "\n".join(re.findall(r"^\[ranktrace\]: .*", headline + rest, re.MULTILINE))
 
     def ranktrace_lines(self) -> list[str]:
         return re.findall(r"^(?:\[ranktrace\]|\[rank\d+\]: ranktrace): .*", self.log, re.MULTILINE)
@@ -111,20 +120,66 @@ def ran_ahead(run: Run) -> str:
     return f"healthy, with every host {min(leads)} s or more ahead of its GPU"
 
 
-def blames_culprit(run: Run, kind: str) -> None:
+def names_culprit(run: Run, *kinds: str) -> None:
     verdict = run.verdict
-    found = (verdict["kind"], verdict["culprit_ranks"])
-    require(found == (kind, [CULPRIT]), f"expected {kind} on rank {CULPRIT}: {verdict['summary']}")
+    is_right = verdict["kind"] in kinds and verdict["culprit_ranks"] == [CULPRIT]
+    require(is_right, f"expected {' or '.join(kinds)} on rank {CULPRIT}: {verdict['summary']}")
+
+
+def blames_culprit(run: Run, *kinds: str) -> None:
+    names_culprit(run, *kinds)
     printed = [line for line in run.log.splitlines() if line.startswith(HEADLINE)]
-    require(printed[-1:] == [HEADLINE + verdict["summary"]], "the log ends with another verdict")
+    expected = HEADLINE + run.verdict["summary"]
+    require(printed[-1:] == [expected], "the log ends with another verdict")
+
+
+def place_of_cause(run: Run) -> str:
+    location = run.verdict["location"]
+    require(run.is_marked(location, "cause"), f"the wrong place: {place(location)}")
+    return place(location)
 
 
 def stuck(run: Run) -> str:
     require(run.status != 0, "the job did not fail")
     blames_culprit(run, "stuck")
-    location = run.verdict["location"]
-    require(run.is_marked(location, "cause"), f"the wrong place: {place(location)}")
-    return f"rank {CULPRIT} is stuck at {place(location)}"
+    return f"rank {CULPRIT} is stuck at {place_of_cause(run)}"
+
+
+def hung_gpu(run: Run) -> str:
+    summary, rank, said = stuck(run), run.ranks[CULPRIT], run.verdict_text()
+    parts = [stop["part"] for stop in run.verdict["standstills"] if stop["rank"] == CULPRIT]
+    require(parts == ["gpu"], f"what stopped is given as {parts}, not as the GPU")
+    has_host = re.search(rf"\b{re.escape(rank['host'])}\b", said)
+    require(has_host, f"the verdict does not name the host, {rank['host']}")
+    bus_ids = [gpu["bus_id"] for gpu in rank["gpus"] if gpu["bus_id"]]
+    named = [bus_id for bus_id in bus_ids if bus_id.lower() in said.lower()]
+    require(named, f"the verdict does not name the GPU's bus id, of {bus_ids}")
+    return f"{summary}, on GPU {named[0]} of {rank['host']}"
+
+
+def watchdog_timeout(run: Run) -> str:
+    require(re.search(TORCH_TIMEOUT, run.log), "the log shows no timeout of torch's watchdog")
+    summary, printed = stuck(run), run.ranktrace_lines()
+    # Only a wait that got a notice could be said to have ended.
+    require(any(": notice: " in line for line in printed), "the long wait got no notice")
+    is_cleared = any(WAIT_ENDED in line for line in printed)
+    require(not is_cleared, "a wait that timed out is said to have ended")
+    return f"{summary}, before and after torch's timeout"
+
+
+def out_of_order(run: Run, kinds: tuple[str, ...] = ("mismatch", "deadlock")) -> str:
+    blames_culprit(run, *kinds)
+    return f"{run.verdict['kind']} on rank {CULPRIT} at {place_of_cause(run)}"
+
+
+def slow_gpu(run: Run) -> str:
+    require(run.status == 0, f"exit status {run.status}: {run.verdict['summary']}")
+    names_culprit(run, "straggler")
+    where, is_on_gpu = place_of_cause(run), re.search(r"\b(its|the) GPU\b", run.verdict_text())
+    require(is_on_gpu, "the verdict does not say that the time went on the GPU")
+    clocks = re.findall(r"\d+ MHz", run.text)
+    require(clocks, "the report gives no clock from NVML")
+    return f"rank {CULPRIT}'s GPU is the straggler at {where}; clocks: {', '.join(clocks)}"
 
 
 def cuda_fault(run: Run) -> Json | None:
@@ -139,13 +194,12 @@ def cuda_fault(run: Run) -> Json | None:
 
 
 def out_of_memory(run: Run) -> str:
-    cuda, location = cuda_fault(run), run.verdict["location"]
-    require(run.is_marked(location, "cause"), f"the wrong place: {place(location)}")
+    cuda, where = cuda_fault(run), place_of_cause(run)
     # torch's allocator may refuse a request without asking CUDA.
     if cuda or run.source.suffix != ".py":
         found = cuda and (cuda["code"], cuda["sticky"])
         require(found == (OUT_OF_MEMORY, False), f"the error and its stickiness are {found}")
-    return f"cuda_error on rank {CULPRIT} at {place(location)}"
+    return f"cuda_error on rank {CULPRIT} at {where}"
 
 
 def sticky_error(run: Run, code: int, exact: bool = False) -> str:

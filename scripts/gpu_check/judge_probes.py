@@ -1,6 +1,9 @@
 """Judges the probes: jobs that ask how the real driver, NCCL and CUPTI behave."""
 
+import math
 import re
+import statistics
+from collections.abc import Sequence
 
 from .judge import CULPRIT, Failed, Run, healthy, require, sticky_error, storage_of
 
@@ -12,12 +15,20 @@ STORAGE = {
     "freed": "unregistered",
     "short": "overrun",
 }
+# The host learns of an event a little late, and the two clocks drift.
+CLOCK_SLACK_MS, CLOCK_SLACK_SHARE = 2.0, 0.01
+# A spinning kernel counts cycles, so its time follows the GPU's clock.
+REPLAY_SLACK_SHARE = 0.25
+# Student's t for an interval of 95%, from one degree of freedom fewer than there are rounds.
+STEP_ROUNDS, STUDENT_T = 4, 3.182
 
 
 def printed(run: Run, pattern: str, what: str) -> re.Match[str]:
     if found := re.search(pattern, run.log):
         return found
-    raise Failed(f"the log does not give {what} (exit status {run.status})")
+    refusal = re.search(r"\w+ returned error \d+", run.log)
+    reason = refusal[0] if refusal else f"exit status {run.status}"
+    raise Failed(f"the log does not give {what} ({reason})")
 
 
 def unseen_fault(run: Run, code: int) -> str:
@@ -76,3 +87,60 @@ def overhead(run: Run, plain: Run) -> str:
         before, after = float(theirs[field]), float(ours[field])
         ratios.append(f"{after / before:.2f}x to {what} ({before:.1f} to {after:.1f} us)")
     return "; ".join(ratios)
+
+
+def step_milliseconds(run: Run, is_traced: bool) -> float:
+    said = printed(run, r"(\d+) steps: ([\d.]+) ms each", "the time of a step")
+    if is_traced:
+        healthy(run)
+        require(run.ranks[0]["operations"] >= int(said[1]), "not every timed step was recorded")
+    return float(said[2])
+
+
+def step_overhead(traced: Sequence[float], plain: Sequence[float]) -> str:
+    """Takes the step times of STEP_ROUNDS rounds, each of which has a job of either kind."""
+    logs = [math.log(ours / theirs) for ours, theirs in zip(traced, plain, strict=True)]
+    middle, noise = statistics.mean(logs), STUDENT_T * statistics.stdev(logs) / math.sqrt(len(logs))
+    ratio, least, most = (math.exp(middle + offset) for offset in (0, -noise, noise))
+    before, after = statistics.geometric_mean(plain), statistics.geometric_mean(traced)
+    figures = f"{ratio:.3f}x a step ({before:.2f} to {after:.2f} ms)"
+    figures += f", between {least:.3f}x and {most:.3f}x with 95% confidence"
+    return f"cannot tell it from noise: {figures}" if least <= 1 <= most else figures
+
+
+def time_across_streams(run: Run) -> str:
+    pattern = r"across streams: (-?[\d.]+) ms by events, ([\d.]+) ms by the host"
+    printed(run, pattern, "a time across streams")
+    times = [(float(events), float(host)) for events, host in re.findall(pattern, run.log)]
+    for events, host in times:
+        agrees = abs(events - host) <= CLOCK_SLACK_MS + CLOCK_SLACK_SHARE * host
+        require(agrees, f"two streams' events are {events} ms apart, but {host} ms by the host")
+    worst = max(abs(events - host) for events, host in times)
+    return f"{len(times)} times between two streams are within {worst:.3f} ms of the host's clock"
+
+
+def record_cost(run: Run) -> str:
+    pattern = r"a record {} timing: ([\d.]+) us on the host, ([\d.]+) us on the GPU"
+    timed, bare = (printed(run, pattern.format(kind), "a cost") for kind in ("with", "without"))
+    costs = []
+    for field, where in ((1, "to call from Python"), (2, "on the GPU, with an empty kernel")):
+        before, after = float(bare[field]), float(timed[field])
+        costs.append(f"{after - before:+.2f} us {where} ({before:.2f} to {after:.2f} us)")
+    return "timing adds " + "; ".join(costs)
+
+
+def capture_handle(run: Run) -> str:
+    pattern = r"graphs: (\w+) at the start, (\w+) on a fork, (\w+) at the end"
+    said = printed(run, pattern, "the graph's handles")
+    require(len(set(said.groups())) == 1, f"a capture has several {said[0]}")
+    return "both streams of a capture give the graph that its end returns"
+
+
+def replay_bracket(run: Run) -> str:
+    pattern = r"replay: ([\d.]+) ms, and ([\d.]+) ms without a graph; its end was (.*)"
+    said = printed(run, pattern, "the time of a replay")
+    replay, eager = float(said[1]), float(said[2])
+    require(said[3] == "pending", "the events on both sides of a replay completed together")
+    times = f"{replay:.1f} ms apart, for work of {eager:.1f} ms"
+    require(abs(replay - eager) <= REPLAY_SLACK_SHARE * eager, f"the events are {times}")
+    return f"the events around a replay complete in turn, {times}"

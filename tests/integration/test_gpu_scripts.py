@@ -15,7 +15,7 @@ from gpu_check.budget import Budget
 from gpu_check.judge import Failed, Run
 from harness import LIBRARY, PYTHON, REPRO, ROOT, TIME_LIMIT, Result, marked_lines, wait_for
 from repro.runner import process
-from repro.runner.jobs import FALLBACK, GPU_JOBS, NotRun, needs_gpu
+from repro.runner.jobs import FALLBACK, GPU_JOBS, NotRun, needs_gpu, options_of
 from repro.runner.tools import Tools, find_nvcc, usual_mpi
 
 GPU_CHECK = ROOT / "scripts/gpu-check"
@@ -104,8 +104,8 @@ def test_fallback_to_gloo(sandbox, name):
 
 
 def test_runner_lists_gpu_jobs():
-    listed = {line.split()[0]: line.split()[1] for line in run(REPRO / "run").stdout.splitlines()}
-    assert {name for name, where in listed.items() if where == "GPU"} == set(checks.REPROS)
+    jobs = {line.split()[0]: line.split()[1] for line in run(REPRO / "run").stdout.splitlines()}
+    assert {name for name, where in jobs.items() if where == "GPU"} == set(checks.REPROS)
 
 
 def test_runner_does_not_pass_a_job_that_needs_a_gpu(nvcc, sandbox):
@@ -137,17 +137,40 @@ def test_gpu_check_without_a_gpu(tmp_path):
     assert done.stdout.endswith(f"\n0 passed, 0 failed, {len(checks.CHECKS)} not run\n")
 
 
+def listed(*arguments):
+    return run(GPU_CHECK, "--list", *arguments).stdout.split()
+
+
 def test_torch_on_nccl_comes_first():
-    names = run(GPU_CHECK, "--list").stdout.split()
-    first = ["adapter/compiles", *(f"repro/{job}" for job in checks.TORCH_REPROS)]
-    assert names[: len(first)] == first
-    assert run(GPU_CHECK, "--list", "sync/").stdout.split() == ["sync/torch", "sync/mpi"]
+    first = [
+        "adapter/compiles",
+        *listed("cuda/"),
+        *(f"repro/{job}" for job in checks.FIRST_TORCH_REPROS),
+        "overhead/transformer",
+        *(f"repro/{job}" for job in checks.FURTHER_TORCH_REPROS),
+    ]
+    assert listed()[: len(first)] == first
+    assert listed("sync/") == ["sync/torch", "sync/mpi"]
+
+
+def test_a_second_run_starts_where_the_first_ran_out_of_time():
+    assert listed("--from", "profiler/cupti") == ["profiler/cupti", "profiler/sync"]
+    assert listed("--from", "sync/mpi", "sync/", "plugin/") == ["sync/mpi", "plugin/loads"]
+
+
+@pytest.mark.parametrize("name", checks.TORCH_REPROS)
+def test_a_torch_job_marks_its_cause_and_prints_its_cue(name):
+    source = SOURCES[name]
+    assert ("# <- cause\n" in source.read_text()) != name.startswith("healthy")
+    if stop_after := options_of(source).get("stop_after"):
+        assert f'write("{stop_after.partition("+")[0]}\\n")' in source.read_text()
 
 
 @pytest.mark.parametrize(
     ("arguments", "complaint"),
     [
         (["no-such-check"], "no check has no-such-check in its name"),
+        (["--from", "sync/mpi", "repro/"], "sync/mpi is not among the chosen checks"),
         (["--output", "."], "is not an empty folder"),
         (["--output", "taken/new", "--backend", "gloo"], "cannot write the output folder"),
         (["--ranks", "1"], "--ranks must be 2 or more"),
@@ -172,6 +195,7 @@ def test_gpu_check_on_gloo(sandbox):
     job = output / "healthy_scatter_twice"
     assert FALLBACK in (job / "job.log").read_text()
     assert json.loads((job / "report.json").read_text())["verdict"]["kind"] == "healthy"
+    assert "healthy" in (job / "report.txt").read_text()
     assert Result(0, "", job / "records").verdict["kind"] == "healthy"
 
 
@@ -249,6 +273,42 @@ def test_a_job_that_falls_back_to_gloo_is_not_run(torch_bench, tmp_path):
         torch_bench.launch(source, launcher, tmp_path, {}, plain=True)
 
 
+@pytest.fixture
+def launches(torch_bench, monkeypatch):
+    """Runs no job, and lists each one's folder, its ranks and whether it is plain."""
+    seen = []
+
+    def launch(source, command, folder, _env, plain):
+        seen.append((folder.name, int(command[-2].removeprefix("--nproc-per-node=")), plain))
+        return stepped(10 if plain else 11)
+
+    monkeypatch.setattr(torch_bench, "adapter", lambda: "")
+    monkeypatch.setattr(torch_bench, "launch", launch)
+    return seen
+
+
+@pytest.mark.parametrize(("asked", "used"), [(2, 3), (4, 4)])
+def test_a_job_that_needs_a_majority_gets_more_ranks(torch_bench, launches, asked, used):
+    torch_bench.ranks = asked
+    assert torch_bench.run("extra_backward").size == used
+    assert torch_bench.run("hung_kernel").size == asked
+    assert launches == [("extra_backward", used, False), ("hung_kernel", asked, False)]
+
+
+def test_the_transformer_has_the_gpu_to_itself_in_alternating_rounds(torch_bench, launches):
+    detail = checks.CHECKS["overhead/transformer"](torch_bench)
+    assert detail.startswith("1.100x a step (10.00 to 11.00 ms)")
+    assert detail.endswith("DDP on 1 GPU")
+    assert [plain for _, _, plain in launches] == [True, False, False, True] * 2
+    assert {ranks for _, ranks, _ in launches} == {1}
+
+
+def test_the_rows_on_cuda_share_one_plain_job(torch_bench, launches):
+    for name in listed("cuda/"):
+        checks.outcome_of(checks.CHECKS[name], torch_bench)
+    assert launches == [("event_behaviour-plain", 1, True)]
+
+
 def test_only_passes_give_status_zero():
     assert cli.exit_status([checks.PASS, checks.PASS]) == 0
     assert cli.exit_status([checks.PASS, checks.NOT_RUN]) == cli.EXIT_INCOMPLETE
@@ -272,17 +332,19 @@ def at(job, marker="cause", offset=0):
     return {"file": str(SOURCES[job]), "line": marked_lines(SOURCES[job], marker)[0] + offset}
 
 
-def made(job, first=None, second=None, *, status=0, log="", rank=None, **verdict):
+def made(job, first=None, second=None, *, status=0, log="", text="", rank=None, **verdict):
     """A run of two ranks with these operations; healthy unless `verdict` says otherwise."""
     first = [operation(1)] if first is None else first
     gpu = {"index": 0, "uuid": "GPU-1", "bus_id": "0000:01:00.0", "name": "a GPU"}
-    facts = {"gpus": [gpu], "driver_log": [], "xids": [], "operations": 100, **(rank or {})}
+    facts = {"gpus": [gpu], "driver_log": [], "xids": [], "operations": 100, "host": "node-7"}
+    facts |= rank or {}
     ranks = [
         {"rank": number, "recent_operations": operations, **facts}
         for number, operations in enumerate([first, first if second is None else second])
     ]
     usual = {"kind": "healthy", "summary": "why", "culprit_ranks": [], "location": None}
-    return Run(SOURCES[job], status, log, {"verdict": {**usual, **verdict}, "ranks": ranks})
+    report = {"verdict": {**usual, **verdict}, "ranks": ranks}
+    return Run(SOURCES[job], status, log, report, text=text)
 
 
 def faulted(job="mpi_illegal_address", cuda=None, **changes):
@@ -308,9 +370,49 @@ def mismatched(sequence=1, count=16, **changes):
     )
 
 
-def hung(**changes):
+def hung(job="hung_kernel", **changes):
     usual = {"status": 1, "kind": "stuck", "culprit_ranks": [1], "log": f"{judge.HEADLINE}why"}
-    return made("hung_kernel", **{**usual, "location": at("hung_kernel"), **changes})
+    return made(job, **{**usual, "location": at(job), **changes})
+
+
+def spinning(said="node-7, bus 0000:01:00.0", part="gpu"):
+    """The rank's own report always has the host and the bus id, which is not enough."""
+    text = f"[rank1]:   host node-7, bus 0000:01:00.0\n{judge.HEADLINE}why\n[ranktrace]:   {said}"
+    return hung(text=text, standstills=[{"rank": 1, "part": part}])
+
+
+def timed_out(*lines, **changes):
+    return hung("watchdog_timeout", log="\n".join([*lines, f"{judge.HEADLINE}why"]), **changes)
+
+
+def disordered(kind, **changes):
+    return hung("extra_backward", kind=kind, **changes)
+
+
+def slow(said="the time went on its GPU, at 345 MHz", **changes):
+    usual = {"status": 0, "kind": "straggler", "log": "", "text": judge.HEADLINE + said}
+    return hung("slow_gpu", **{**usual, **changes})
+
+
+def stepped(milliseconds, steps=100, **changes):
+    return made("transformer_step", log=f"{steps} steps: {milliseconds} ms each", **changes)
+
+
+def probed(*lines):
+    return Run(SOURCES["event_behaviour"], 0, "\n".join(lines), {})
+
+
+def across(*by_events):
+    line = "across streams: {} ms by events, 100.0 ms by the host"
+    return probed(*map(line.format, by_events))
+
+
+def handles(*graphs):
+    return probed("graphs: {} at the start, {} on a fork, {} at the end".format(*graphs))
+
+
+def replayed(milliseconds, end="pending"):
+    return probed(f"replay: {milliseconds} ms, and 200.0 ms without a graph; its end was {end}")
 
 
 def ahead(*leads, **changes):
@@ -344,8 +446,28 @@ ASIDE = "[ranktrace]: a profiler holds CUPTI"
 DRIVER_SPOKE = f"driver log on another thread: bad\n{judge.HEADLINE}why"
 LOGGED = faulted(log=DRIVER_SPOKE, rank={"driver_log": ["bad"]})
 XID = {"xids": [{"xid": 79, "points_to": "hardware"}]}
+NOTICE, ENDED = (
+    "[ranktrace]: notice: why",
+    "[ranktrace]: the long wait has ended, and the job goes on",
+)
+OLD_WATCHDOG = "[Rank 0] Watchdog caught collective operation timeout: WorkNCCL(SeqNum=4"
+NEW_WATCHDOG = "Aborting process on rank 0 due to timeout - timeout watchdog detected operation"
+COSTS = probed(
+    "a record with timing: 2.5 us on the host, 4.0 us on the GPU",
+    "a record without timing: 1.0 us on the host, 2.0 us on the GPU",
+)
+REFUSED = probed("cuEventElapsedTime_v2 returned error 400")
 
 ACCEPTED = [
+    (judge.hung_gpu, [spinning()], "on GPU 0000:01:00.0 of node-7"),
+    (judge.watchdog_timeout, [timed_out(NOTICE, OLD_WATCHDOG)], "stuck at watchdog_timeout.py:"),
+    (judge.watchdog_timeout, [timed_out(NOTICE, NEW_WATCHDOG)], "stuck at watchdog_timeout.py:"),
+    (judge.out_of_order, [disordered("deadlock")], "deadlock on rank 1 at extra_backward.py:"),
+    (judge.slow_gpu, [slow()], "clocks: 345 MHz"),
+    (judge_probes.time_across_streams, [across(100.1, 99.7)], "within 0.300 ms"),
+    (judge_probes.record_cost, [COSTS], "+1.50 us to call from Python (1.00 to 2.50 us); +2.00 us"),
+    (judge_probes.capture_handle, [handles("0x1", "0x1", "0x1")], "the graph that its end returns"),
+    (judge_probes.replay_bracket, [replayed(201.0)], "201.0 ms apart"),
     (judge.healthy, [made(GOOD)], "healthy"),
     (judge.all_completed, [made(TORCH, [operation(2, parent=1)])], "completed"),
     (judge.captured, [made(GOOD, [operation(1, "captured")])], "captured"),
@@ -367,6 +489,30 @@ ACCEPTED = [
     (judge_probes.overhead, [timed(6), timed(4)], "1.50x to call (4.0 to 6.0 us); 1.00x to"),
 ]  # fmt: skip
 REJECTED = [
+    (judge.hung_gpu, [spinning(part="host")], "not as the GPU"),
+    (judge.hung_gpu, [spinning("bus 0000:01:00.0")], "does not name the host"),
+    (judge.hung_gpu, [spinning("node-7, bus 0000:02:00.0")], "bus id"),
+    (judge.watchdog_timeout, [timed_out(NOTICE)], "no timeout"),
+    (judge.watchdog_timeout, [timed_out(NEW_WATCHDOG)], "no notice"),
+    (judge.watchdog_timeout, [timed_out(NOTICE, NEW_WATCHDOG, ENDED)], "said to have ended"),
+    (judge.watchdog_timeout, [timed_out(NOTICE, OLD_WATCHDOG, kind="crash")], "expected stuck"),
+    (judge.out_of_order, [disordered("stuck")], "expected mismatch or deadlock"),
+    (checks.REPROS["extra_backward"], [disordered("deadlock")], "expected mismatch on"),
+    (judge.out_of_order, [disordered("mismatch", culprit_ranks=[])], "on rank 1"),
+    (judge.out_of_order, [disordered("mismatch", location=None)], "wrong place: no line"),
+    (judge.slow_gpu, [slow(status=1)], "exit status 1"),
+    (judge.slow_gpu, [slow(kind="healthy")], "expected straggler"),
+    (judge.slow_gpu, [slow("the time went on its host, at 345 MHz")], "went on the GPU"),
+    (judge.slow_gpu, [slow("the time went on its GPU")], "no clock"),
+    (judge_probes.step_milliseconds, [stepped(9, steps=101), True], "not every timed step"),
+    (judge_probes.step_milliseconds, [stepped(9, kind="straggler"), True], "false alarm"),
+    (judge_probes.time_across_streams, [across(100.1, 50.0)], "50.0 ms apart"),
+    (judge_probes.time_across_streams, [across(-100.0)], "-100.0 ms apart"),
+    (judge_probes.time_across_streams, [REFUSED], "returned error 400"),
+    (judge_probes.capture_handle, [handles("0x1", "0x1", "0x2")], "several graphs"),
+    (judge_probes.capture_handle, [handles("0x1", "0x0", "0x1")], "several graphs"),
+    (judge_probes.replay_bracket, [replayed(0.1)], "0.1 ms apart"),
+    (judge_probes.replay_bracket, [replayed(200.0, "not pending")], "completed together"),
     (judge.healthy, [made(GOOD, status=1)], "exit status 1"),
     (judge.healthy, [made(GOOD, kind="incomplete")], "false alarm"),
     (judge.healthy, [made(GOOD, log="[rank1]: ranktrace: odd")], "printed"),
@@ -432,6 +578,19 @@ def test_judge_accepts(judge_run, arguments, summary):
 def test_judge_rejects(judge_run, arguments, complaint):
     with pytest.raises(Failed, match=complaint):
         judge_run(*arguments)
+
+
+@pytest.mark.parametrize(
+    ("traced", "detail"),
+    [
+        ([10.5, 21.2, 10.4, 10.5], "1.050x a step (11.89 to 12.49 ms), between 1.037x and 1.063x"),
+        ([12.0, 19.0, 11.0, 9.7], "cannot tell it from noise: 1.050x a step"),
+        ([10.0, 20.0, 10.0, 10.0], "cannot tell it from noise: 1.000x a step"),
+    ],
+)
+def test_a_step_time_is_given_with_its_noise(traced, detail):
+    """The second round was slow for both jobs, which is no noise in their ratio."""
+    assert judge_probes.step_overhead(traced, [10, 20, 10, 10]).startswith(detail)
 
 
 def test_hosts_that_were_not_ahead_prove_nothing():

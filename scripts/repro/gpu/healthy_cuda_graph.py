@@ -1,36 +1,31 @@
-"""Capture a step with an all-reduce in a CUDA graph, and replay it."""
+"""Capture a step with an all-reduce in a CUDA graph, and mix its replays with eager collectives."""
 
 import torch
 import torch.distributed as dist
 
-from job_setup import start
+from job_setup import capture, cycles, start
 
 device = start(needs_gpu=True)
 size = dist.get_world_size()
 batch = torch.zeros(1024, device=device)
 total = torch.empty_like(batch)
+metric = torch.zeros(1, device=device)
 
 
-def step():
-    torch.mul(batch, 2, out=total)
+def step() -> None:
+    torch.cuda._sleep(cycles(seconds=0.005))
+    total.copy_(batch)
     dist.all_reduce(total)
 
 
-warm_up = torch.cuda.Stream()
-warm_up.wait_stream(torch.cuda.current_stream())
-with torch.cuda.stream(warm_up):
-    for _ in range(3):
-        step()
-torch.cuda.synchronize()
-
-graph = torch.cuda.CUDAGraph()
-with torch.cuda.graph(graph):
-    step()
+step()
+graph = capture(step)
 
 for value in range(1, 6):
-    batch.fill_(value)
+    batch.copy_(torch.full((1024,), float(value)))
     graph.replay()
-    assert total[0].item() == 2 * value * size
+    dist.all_reduce(metric)
+    assert total[0].item() == value * size
 
 # NCCL does not destroy a communicator while a graph refers to it.
 graph.reset()

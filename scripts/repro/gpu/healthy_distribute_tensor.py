@@ -14,9 +14,9 @@ device = start()
 mesh = init_device_mesh(device.type, (dist.get_world_size(),))
 
 for rows in (16, 11):
-    weight = torch.arange(rows * 4.0, device=device).view(rows, 4)
-    sharded = distribute_tensor(weight, mesh, [Shard(0)])
-    assert torch.equal(sharded.full_tensor(), weight)
+    weight = torch.arange(rows * 4.0).view(rows, 4)
+    sharded = distribute_tensor(weight.to(device), mesh, [Shard(0)])
+    assert torch.equal(sharded.full_tensor().cpu(), weight)
 
 # torch 2.4 can deadlock on shutdown while gloo is still releasing tensors.
 time.sleep(0.5)

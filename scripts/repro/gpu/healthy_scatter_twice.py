@@ -13,7 +13,7 @@ mine = torch.empty(64, device=device)
 for batch in range(2):
     slices = None
     if rank == 0:
-        slices = [torch.full((64,), float(batch + r), device=device) for r in range(size)]
+        slices = [torch.full((64,), float(batch + r)).to(device) for r in range(size)]
     dist.scatter(mine, scatter_list=slices, src=0)
-    assert mine[0] == batch + rank
+    assert mine[0].item() == batch + rank
 dist.destroy_process_group()
