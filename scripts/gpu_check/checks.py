@@ -40,6 +40,7 @@ FIRST_TORCH_REPROS: dict[str, Judge] = {
 FURTHER_TORCH_REPROS: dict[str, Judge] = {
     "healthy_batched_calls": judge.healthy,
     "healthy_async_save": judge.healthy,
+    "hung_before_replay": judge.hung_gpu,
     "hung_graph_replay": judge.hung_gpu,
     "extra_backward": partial(judge.out_of_order, kinds=("mismatch",)),
     "groups_in_opposite_order": judge.out_of_order,

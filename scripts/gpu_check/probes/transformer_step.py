@@ -13,6 +13,8 @@ from job_setup import start
 WIDTH, BLOCKS, STEPS_EACH = 256, 11, 10
 
 device = start(needs_gpu=True)
+# Attention is then made of ordinary kernels, which are the same on every GPU.
+torch.backends.cuda.enable_mem_efficient_sdp(False)
 layer = torch.nn.TransformerEncoderLayer(WIDTH, 4, 4 * WIDTH, batch_first=True)
 # Its kernels are short and its buckets small, so a cost on the host is not hidden by the GPU.
 model = DistributedDataParallel(torch.nn.TransformerEncoder(layer, 4).to(device), bucket_cap_mb=1)
