@@ -65,12 +65,7 @@ def cupti_job():
 
 def new_nccl_environment(sandbox):
     """The variables for one job, with a new folder for its ranks to meet in."""
-    environment = simulator_environment(sandbox)
-    return {
-        **environment,
-        "NCCL_DOUBLE_DIR": environment["SIMULATED_GPU_DIR"],
-        "NCCL_PROFILER_PLUGIN": None,
-    }
+    return {**simulator_environment(sandbox), "NCCL_PROFILER_PLUGIN": None}
 
 
 def start_new_nccl(sandbox, scenario, *, static=False, env=None, **options):

@@ -273,7 +273,7 @@ void async_error() {
   std::exit(1);
 }
 
-// NCCL accepts the call. A real kernel would then fault, but the double's touches no memory.
+// NCCL accepts the call, and the root's kernel faults.
 void null_gather() {
   CHECK(ncclGather(input, nullptr, kCount, ncclFloat, kRoot, world, stream));  // <- null_gather
 }

@@ -1,16 +1,7 @@
-// Test double of libcuda: stream capture and its rules. A graph is a list, replayed in order.
+// Test double of libcuda: stream capture and its rules.
 #include <utility>
 
 #include "core.h"
-
-// NOLINTBEGIN(readability-identifier-naming): cuda.h names these types.
-struct CUgraph_st {
-  std::vector<gpu::Task> tasks;
-};
-struct CUgraphExec_st {
-  std::vector<gpu::Task> tasks;
-};
-// NOLINTEND(readability-identifier-naming)
 
 namespace gpu {
 namespace {
@@ -25,6 +16,19 @@ bool restricts_this_thread(const Capture& capture) {
   }
   return thread_mode == CU_STREAM_CAPTURE_MODE_GLOBAL &&
          capture.mode == CU_STREAM_CAPTURE_MODE_GLOBAL;
+}
+
+// False if a stream has work that the origin has not waited for.
+bool release_streams(const std::shared_ptr<Capture>& capture) {
+  Ancestry joined = capture->origin->ancestry;
+  bool all_joined = true;
+  for (CUstream member : capture->origin->context->streams) {
+    if (member->capture != capture) continue;
+    all_joined &= member->ancestry[member] <= joined[member];
+    member->capture = nullptr;
+    member->ancestry.clear();
+  }
+  return all_joined;
 }
 
 }  // namespace
@@ -74,17 +78,26 @@ CUresult cuStreamIsCapturing(CUstream handle, CUstreamCaptureStatus* status) {
   });
 }
 
-// Graphs have no nodes here, so only the status and the id may be asked for.
-CUresult cuStreamGetCaptureInfo(CUstream handle, CUstreamCaptureStatus* status, cuuint64_t* id,
-                                CUgraph* graph, const CUgraphNode** nodes,
-                                const CUgraphEdgeData** edges, size_t* node_count) {
+// Graphs have no nodes here, so the list of dependencies is empty.
+CUresult cuStreamGetCaptureInfo_v3(CUstream handle, CUstreamCaptureStatus* status, cuuint64_t* id,
+                                   CUgraph* graph, const CUgraphNode** nodes,
+                                   const CUgraphEdgeData** edges, size_t* node_count) {
   if (const CUresult result = cuStreamIsCapturing(handle, status)) return result;
   return gpu::call(__func__, [&] {
-    gpu::require(graph == nullptr && nodes == nullptr && edges == nullptr && node_count == nullptr,
-                 CUDA_ERROR_NOT_SUPPORTED, "a graph's nodes are not simulated");
-    CUstream stream = gpu::find_stream(handle);
-    if (id != nullptr && stream->capture) *id = stream->capture->id;
+    const std::shared_ptr<gpu::Capture> capture = gpu::find_stream(handle)->capture;
+    if (!capture || capture->invalidated) return;
+    if (id) *id = capture->id;
+    if (graph) *graph = capture->graph;
+    if (nodes) *nodes = nullptr;
+    if (edges) *edges = nullptr;
+    if (node_count) *node_count = 0;
   });
+}
+
+extern "C" CUresult cuStreamGetCaptureInfo_v2(CUstream stream, CUstreamCaptureStatus* status,
+                                              cuuint64_t* id, CUgraph* graph,
+                                              const CUgraphNode** nodes, size_t* node_count) {
+  return cuStreamGetCaptureInfo_v3(stream, status, id, graph, nodes, nullptr, node_count);
 }
 
 CUresult cuStreamBeginCapture(CUstream handle, CUstreamCaptureMode mode) {
@@ -94,6 +107,7 @@ CUresult cuStreamBeginCapture(CUstream handle, CUstreamCaptureMode mode) {
                  "the legacy stream cannot capture");
     gpu::require(!stream->capture, CUDA_ERROR_ILLEGAL_STATE, "the stream is already capturing");
     stream->capture = std::make_shared<gpu::Capture>(gpu::Capture{stream, mode});
+    stream->capture->graph = new CUgraph_st;
     gpu::open_captures.push_back(stream->capture);
   });
 }
@@ -111,37 +125,12 @@ CUresult cuStreamEndCapture(CUstream handle, CUgraph* graph) {
                  CUDA_ERROR_STREAM_CAPTURE_WRONG_THREAD, "the capture began in another thread");
     capture->open = false;
     std::erase(gpu::open_captures, capture);
-    for (CUstream member : stream->context->streams) {
-      if (member->capture == capture) member->capture = nullptr;
-    }
+    std::unique_ptr<CUgraph_st> captured(capture->graph);
+    const bool all_joined = gpu::release_streams(capture);
     gpu::require(!capture->invalidated, CUDA_ERROR_STREAM_CAPTURE_INVALIDATED,
                  "an earlier error has invalidated the capture");
-    *graph = new CUgraph_st{std::move(capture->tasks)};
+    gpu::require(all_joined, CUDA_ERROR_STREAM_CAPTURE_UNJOINED,
+                 "a stream of the capture was not joined");
+    *graph = captured.release();
   });
-}
-
-CUresult cuGraphInstantiateWithFlags(CUgraphExec* executable, CUgraph graph,
-                                     unsigned long long /*flags*/) {
-  return gpu::call(__func__, [&] {
-    gpu::current_context();
-    gpu::require(graph, CUDA_ERROR_INVALID_VALUE, "the graph is null");
-    *executable = new CUgraphExec_st{graph->tasks};
-  });
-}
-
-CUresult cuGraphLaunch(CUgraphExec executable, CUstream handle) {
-  return gpu::call(__func__, [&] {
-    CUstream stream = gpu::find_stream(handle);
-    gpu::require(executable, CUDA_ERROR_INVALID_VALUE, "the graph is null");
-    for (const gpu::Task& task : executable->tasks) gpu::submit(stream, task);
-    gpu::finish_launch(stream);
-  });
-}
-
-CUresult cuGraphDestroy(CUgraph graph) {
-  return gpu::call(__func__, [&] { delete graph; });
-}
-
-CUresult cuGraphExecDestroy(CUgraphExec executable) {
-  return gpu::call(__func__, [&] { delete executable; });
 }

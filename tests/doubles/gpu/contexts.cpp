@@ -1,5 +1,6 @@
 // Test double of libcuda: primary contexts, each thread's current one, and their faults.
 #include <fstream>
+#include <utility>
 
 #include "core.h"
 #include "simulated.h"
@@ -34,6 +35,11 @@ CUcontext top() {
   return stack[depth - 1];
 }
 
+CUresult sticky_error_of(int xid) {
+  if (xid == kXidPageFault) return CUDA_ERROR_ILLEGAL_ADDRESS;
+  return xid == kXidAssertion ? CUDA_ERROR_ASSERT : CUDA_ERROR_LAUNCH_FAILED;
+}
+
 }  // namespace
 
 CUcontext current_context_or_null() { return depth > 0 ? top() : nullptr; }
@@ -49,9 +55,9 @@ void require_healthy(CUcontext context) {
           "an earlier fault has made this context unusable");
 }
 
-void raise_fault(CUcontext context, CUresult error, int xid) {
+void raise_fault(CUcontext context, int xid) {
   std::ofstream(xid_file(), std::ios::app) << machine_index(context->device) << ' ' << xid << '\n';
-  if (context->sticky_error == CUDA_SUCCESS) context->sticky_error = error;
+  if (context->sticky_error == CUDA_SUCCESS) context->sticky_error = sticky_error_of(xid);
   announce_change();
 }
 
@@ -59,8 +65,7 @@ void raise_fault(CUcontext context, CUresult error, int xid) {
 
 void simulated_raise_xid(CUdevice device, int xid) {
   cuInit(0);
-  gpu::call(__func__,
-            [&] { gpu::raise_fault(gpu::primary_context(device), CUDA_ERROR_LAUNCH_FAILED, xid); });
+  gpu::call(__func__, [&] { gpu::raise_fault(gpu::primary_context(device), xid); });
 }
 
 CUresult cuDevicePrimaryCtxRetain(CUcontext* result, CUdevice device) {
@@ -97,8 +102,7 @@ CUresult cuDevicePrimaryCtxReset(CUdevice device) {
     CUcontext context = gpu::primary_context(device);
     if (!context->active) return;
     if (context->sticky_error == CUDA_SUCCESS) gpu::synchronize(context);
-    for (CUstream stream : context->streams) stream->destroyed = true;
-    context->streams.clear();
+    for (CUstream stream : std::exchange(context->streams, {})) gpu::destroy_stream(stream);
     context->active = false;
     gpu::free_memory_of(context);
     gpu::announce_change();
@@ -128,8 +132,10 @@ CUresult cuCtxPopCurrent(CUcontext* context) {
   });
 }
 
-CUresult cuCtxGetDevice(CUdevice* device) {
-  return gpu::call(__func__, [&] { *device = gpu::top()->device; });
+CUresult cuCtxGetDevice(CUdevice* device) { return cuCtxGetDevice_v2(device, nullptr); }
+
+CUresult cuCtxGetDevice_v2(CUdevice* device, CUcontext context) {
+  return gpu::call("cuCtxGetDevice", [&] { *device = (context ? context : gpu::top())->device; });
 }
 
 CUresult cuCtxGetId(CUcontext context, unsigned long long* id) {
@@ -140,9 +146,12 @@ CUresult cuCtxGetId(CUcontext context, unsigned long long* id) {
   });
 }
 
-CUresult cuCtxSynchronize() {
-  return gpu::call(__func__, [&] {
-    CUcontext context = gpu::current_context();
+CUresult cuCtxSynchronize() { return cuCtxSynchronize_v2(nullptr); }
+
+CUresult cuCtxSynchronize_v2(CUcontext context) {
+  return gpu::call("cuCtxSynchronize", [&] {
+    if (!context) context = gpu::top();
+    gpu::require_healthy(context);
     for (CUstream stream : context->streams) gpu::forbid_if_capturing(stream);
     gpu::synchronize(context);
   });

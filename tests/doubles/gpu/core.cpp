@@ -1,6 +1,8 @@
 // Test double of libcuda: the lock, the frame of every call, the error log and the counters.
 #include "core.h"
 
+#include <sched.h>
+
 #include <algorithm>
 #include <atomic>
 #include <chrono>
@@ -28,6 +30,7 @@ auto& counters = *new std::map<std::string, long>{
     {"event_records", 0},    {"event_queries", 0},       {"kernels_launched", 0},
     {"failed_calls", 0},     {"captures_invalidated", 0}};
 std::atomic<bool> initialized = false;
+std::atomic<uint64_t> changes = 0;
 
 void log_failure(const char* function, const char* why) {
   std::unique_lock held(lock());
@@ -59,7 +62,10 @@ CUresult call(const char* function, const std::function<void()>& body) {
   }
 }
 
-void announce_change() { changed.notify_all(); }
+void announce_change() {
+  ++changes;
+  changed.notify_all();
+}
 
 void wait_until(const std::function<bool()>& done) { changed.wait(lock(), done); }
 
@@ -68,6 +74,23 @@ void poll_until(const std::function<bool()>& done) {
   for (microseconds pause(50); !done(); pause = std::min(2 * pause, microseconds(5000))) {
     changed.wait_for(lock(), pause);
   }
+}
+
+void hold_host_until(const std::function<bool()>& done) {
+  static const bool spins = is_switched_on("SIMULATED_GPU_SPIN");
+  if (!spins) return wait_until(done);
+  while (!done()) {
+    // Yielding lets more ranks spin than the machine has cores.
+    run_unlocked([seen = changes.load()] {
+      while (changes == seen) sched_yield();
+    });
+  }
+}
+
+void run_unlocked(const std::function<void()>& body) {
+  lock().unlock();
+  body();
+  lock().lock();
 }
 
 void count(const char* name) { ++counters.at(name); }

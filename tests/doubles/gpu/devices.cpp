@@ -81,6 +81,11 @@ CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice
     switch (attribute) {
       case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR: *value = gpu::kComputeMajor; break;
       case CU_DEVICE_ATTRIBUTE_PCI_BUS_ID: *value = gpu::kFirstBus + index; break;
+      case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT: *value = gpu::kMultiprocessors; break;
+      case CU_DEVICE_ATTRIBUTE_WARP_SIZE: *value = gpu::kWarpThreads; break;
+      case CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK: *value = gpu::kBlockThreads; break;
+      case CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_BLOCK: *value = gpu::kRegisters; break;
+      case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN: *value = gpu::kSharedBytes; break;
       default: *value = 0;
     }
   });

@@ -49,6 +49,8 @@ inline const Error* find_error(int code) {
       ROW(CUDA_ERROR_STREAM_CAPTURE_MERGE, cudaErrorStreamCaptureMerge, "two captures would merge"),
       ROW(CUDA_ERROR_STREAM_CAPTURE_UNMATCHED, cudaErrorStreamCaptureUnmatched,
           "the capture began in another stream"),
+      ROW(CUDA_ERROR_STREAM_CAPTURE_UNJOINED, cudaErrorStreamCaptureUnjoined,
+          "a stream of the capture was not joined"),
       ROW(CUDA_ERROR_STREAM_CAPTURE_ISOLATION, cudaErrorStreamCaptureIsolation,
           "a capture would depend on uncaptured work"),
       ROW(CUDA_ERROR_STREAM_CAPTURE_IMPLICIT, cudaErrorStreamCaptureImplicit,

@@ -14,11 +14,25 @@ constexpr int kDevices = 8;
 constexpr int kComputeMajor = 8;
 constexpr int kFirstBus = 0xe0;
 constexpr size_t kMemoryBytes = size_t{4} << 30;
+constexpr int kMultiprocessors = 108;
+constexpr int kWarpThreads = 32;
+constexpr int kBlockThreads = 1024;
+constexpr int kMultiprocessorThreads = 2048;
+constexpr int kRegisters = 65536;
+constexpr int kSharedBytes = 49152;
 constexpr const char* kDeviceName = "Simulated GPU";
+
+constexpr int kXidPageFault = 31;
+constexpr int kXidAssertion = 43;
 
 [[noreturn]] inline void die(const std::string& why) {
   std::fprintf(stderr, "simulated GPU: %s\n", why.c_str());
   std::abort();
+}
+
+inline bool is_switched_on(const char* variable) {
+  const char* setting = std::getenv(variable);
+  return setting && std::string(setting) == "1";
 }
 
 inline std::string bus_id(int index) {

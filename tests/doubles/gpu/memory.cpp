@@ -5,6 +5,7 @@
 #include <map>
 
 #include "core.h"
+#include "simulated.h"
 
 namespace gpu {
 namespace {
@@ -22,7 +23,7 @@ struct Range {
 
 auto& ranges = *new std::map<CUdeviceptr, Range>;
 
-char* pointer_to(CUdeviceptr address) { return reinterpret_cast<char*>(address); }
+char* pointer_to(CUdeviceptr address) { return on_host(reinterpret_cast<char*>(address)); }
 CUdeviceptr address_of(const void* pointer) { return reinterpret_cast<CUdeviceptr>(pointer); }
 
 // All zero for an unknown address.
@@ -55,8 +56,9 @@ CUdeviceptr allocate(size_t size, Kind kind) {
   void* memory = mmap(nullptr, size, PROT_READ | PROT_WRITE,
                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   require(memory != MAP_FAILED, CUDA_ERROR_OUT_OF_MEMORY, "the host has too little free memory");
-  add_range(address_of(memory), size, kind);
-  return address_of(memory);
+  const CUdeviceptr start = address_of(memory) | (kind == Kind::device ? kDeviceBit : 0);
+  add_range(start, size, kind);
+  return start;
 }
 
 void unmap(const Range& range) {
@@ -64,21 +66,27 @@ void unmap(const Range& range) {
 }
 
 // Waits for the device first, as the real calls do.
-void release(CUdeviceptr start, bool on_host) {
+void release(CUdeviceptr start, bool of_host) {
   current_context();
   forbid_during_capture();
   const Range range = range_at(start);
-  require(range.id && range.start == start && range.on_host() == on_host, CUDA_ERROR_INVALID_VALUE,
+  require(range.id && range.start == start && range.on_host() == of_host, CUDA_ERROR_INVALID_VALUE,
           "no such allocation starts at this address");
   synchronize(range.context);
   ranges.erase(start);
   unmap(range);
 }
 
-void require_inside(CUdeviceptr address, size_t size) {
+// Unknown memory is taken to be the host's, unless its address is one of a device.
+bool is_reachable(CUdeviceptr address, size_t size) {
   const Range range = range_at(address);
-  require(address && (!range.id || size <= range.start + range.size - address),
-          CUDA_ERROR_INVALID_VALUE, "the pointer is null, or the size goes past its allocation");
+  if (!range.id) return address && !(address & kDeviceBit);
+  return size <= range.start + range.size - address;
+}
+
+void require_inside(CUdeviceptr address, size_t size) {
+  require(is_reachable(address, size), CUDA_ERROR_INVALID_VALUE,
+          "the pointer is null or freed, or the size goes past its allocation");
 }
 
 template <typename Value>
@@ -119,6 +127,12 @@ void free_memory_of(CUcontext context) {
 
 }  // namespace gpu
 
+void* simulated_reach(const void* pointer, size_t size) {
+  const std::lock_guard held(gpu::lock());
+  const CUdeviceptr address = gpu::address_of(pointer);
+  return gpu::is_reachable(address, size) ? gpu::pointer_to(address) : nullptr;
+}
+
 CUresult cuMemAlloc(CUdeviceptr* address, size_t size) {
   return gpu::call(__func__, [&] { *address = gpu::allocate(size, gpu::Kind::device); });
 }
@@ -135,6 +149,14 @@ CUresult cuMemHostAlloc(void** pointer, size_t size, unsigned /*flags*/) {
 CUresult cuMemHostRegister(void* pointer, size_t size, unsigned /*flags*/) {
   return gpu::call(__func__,
                    [&] { gpu::add_range(gpu::address_of(pointer), size, gpu::Kind::registered); });
+}
+
+CUresult cuMemHostGetDevicePointer(CUdeviceptr* address, void* pointer, unsigned /*flags*/) {
+  return gpu::call(__func__, [&] {
+    *address = gpu::address_of(pointer);
+    gpu::require(gpu::range_at(*address).on_host(), CUDA_ERROR_INVALID_VALUE,
+                 "the memory is not pinned");
+  });
 }
 
 CUresult cuMemFree(CUdeviceptr address) {
@@ -164,6 +186,14 @@ CUresult cuPointerGetAttributes(unsigned count, CUpointer_attribute* attributes,
   });
 }
 
+// Unlike the plural, this fails for unknown memory.
+CUresult cuPointerGetAttribute(void* value, CUpointer_attribute attribute, CUdeviceptr address) {
+  return gpu::call(__func__, [&] {
+    gpu::require(gpu::range_at(address).id, CUDA_ERROR_INVALID_VALUE, "the memory is unknown");
+    gpu::read_attribute(attribute, address, value);
+  });
+}
+
 // Pageable memory may be reused as soon as the call returns, on either side of the copy.
 CUresult cuMemcpyAsync(CUdeviceptr to, CUdeviceptr from, size_t size, CUstream handle) {
   return gpu::call(__func__, [&] {
@@ -178,6 +208,29 @@ CUresult cuMemcpyAsync(CUdeviceptr to, CUdeviceptr from, size_t size, CUstream h
                    size);
     });
     if (!gpu::range_at(to).id && !stream->capture) gpu::synchronize(gpu::end_of(stream));
+  });
+}
+
+CUresult cuMemcpy(CUdeviceptr to, CUdeviceptr from, size_t size) {
+  const CUresult result = cuMemcpyAsync(to, from, size, nullptr);
+  return result == CUDA_SUCCESS ? cuStreamSynchronize(nullptr) : result;
+}
+
+CUresult cuMemcpyDtoH(void* to, CUdeviceptr from, size_t size) {
+  return cuMemcpy(gpu::address_of(to), from, size);
+}
+
+CUresult cuMemcpyHtoD(CUdeviceptr to, const void* from, size_t size) {
+  return cuMemcpy(to, gpu::address_of(from), size);
+}
+
+CUresult cuStreamWriteValue32(CUstream handle, CUdeviceptr address, cuuint32_t value,
+                              unsigned /*flags*/) {
+  return gpu::call(__func__, [&] {
+    CUstream stream = gpu::find_stream(handle);
+    gpu::require(gpu::range_at(address).id, CUDA_ERROR_INVALID_VALUE,
+                 "the device cannot reach this address");
+    gpu::submit(stream, [=](CUcontext) { gpu::store(gpu::pointer_to(address), value); });
   });
 }
 

@@ -76,7 +76,7 @@ Seat* find_seats(const void* argument, const nccl::DeviceComm& comm) {
   static auto& by_allocation = *new std::map<uint64_t, Seat*>;
   // A later communicator may get the addresses of a destroyed one.
   static auto& uses = *new std::map<std::pair<std::string, int>, int>;
-  Seat*& seats = by_allocation[allocation_id(&comm)];
+  Seat*& seats = by_allocation[allocation_id(*static_cast<const void* const*>(argument))];
   if (!seats) {
     const std::string name = communicator_name(argument, comm);
     seats = map_seats(name + '-' + std::to_string(uses[{name, comm.rank}]++));
@@ -106,9 +106,9 @@ void read_transfers(const nccl::Work& work, Launch& launch) {
 }
 
 Launch read_launch(void** arguments) {
-  const auto& comm = **static_cast<const nccl::DeviceComm**>(arguments[0]);
+  const auto& comm = *on_host(*static_cast<const nccl::DeviceComm**>(arguments[0]));
   const auto channels = *static_cast<const uint64_t*>(arguments[1]);
-  const auto* works = *static_cast<const nccl::Work**>(arguments[2]);
+  const auto* works = on_host(*static_cast<const nccl::Work**>(arguments[2]));
   Launch launch{comm, find_seats(arguments[0], comm)};
   int block = 0;
   for (int channel = 0; channel < 64; ++channel) {
@@ -120,13 +120,13 @@ Launch read_launch(void** arguments) {
       if (work->last()) break;
     }
     // Without this, NCCL stalls when its queue of works is full.
-    *comm.channels[channel].acknowledged = work->next;
+    *on_host(comm.channels)[channel].acknowledged = work->next;
   }
   return launch;
 }
 
 void run(const Launch& launch, CUcontext context) {
-  if (launch.null_buffer) return run_faulty_kernel(context, CUDA_ERROR_ILLEGAL_ADDRESS, 31);
+  if (launch.null_buffer) return run_faulty_kernel(context, kXidPageFault);
   const int rank = launch.comm.rank;
   Seat* seats = launch.seats;
   Seat& own = seats[rank];

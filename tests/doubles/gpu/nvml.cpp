@@ -6,6 +6,7 @@
 #include <chrono>
 #include <fstream>
 #include <map>
+#include <optional>
 #include <thread>
 #include <vector>
 
@@ -65,6 +66,29 @@ bool take_event(nvmlEventSet_t set, nvmlEventData_t* event) {
   return false;
 }
 
+// The rest of a setting that begins with this device's index.
+std::optional<std::string> setting_for(nvmlDevice_t device, const char* variable) {
+  const char* setting = std::getenv(variable);
+  if (!setting || !*setting) return std::nullopt;
+  char* rest = nullptr;
+  if (std::strtol(setting, &rest, 10) != index_of(device)) return std::nullopt;
+  return rest;
+}
+
+bool is_throttled(nvmlDevice_t device) {
+  return setting_for(device, "SIMULATED_GPU_THROTTLED").has_value();
+}
+
+unsigned top_megahertz(nvmlClockType_t clock) { return clock == NVML_CLOCK_MEM ? 1593 : 1410; }
+
+template <typename Value, typename Source>
+nvmlReturn_t answer(nvmlDevice_t device, Value* result, Source value) {
+  if (users == 0) return NVML_ERROR_UNINITIALIZED;
+  if (!device || !result) return NVML_ERROR_INVALID_ARGUMENT;
+  *result = value;
+  return NVML_SUCCESS;
+}
+
 }  // namespace
 
 nvmlReturn_t nvmlInit_v2() {
@@ -80,6 +104,11 @@ nvmlReturn_t nvmlShutdown() {
 
 const char* nvmlErrorString(nvmlReturn_t result) {
   return result == NVML_SUCCESS ? "Success" : "Simulated NVML error";
+}
+
+nvmlReturn_t nvmlSystemGetCudaDriverVersion_v2(int* version) {
+  *version = CUDA_VERSION;
+  return NVML_SUCCESS;
 }
 
 nvmlReturn_t nvmlDeviceGetCount_v2(unsigned* count) {
@@ -127,6 +156,49 @@ nvmlReturn_t nvmlDeviceGetCudaComputeCapability(nvmlDevice_t /*device*/, int* ma
   return NVML_SUCCESS;
 }
 
+nvmlReturn_t nvmlDeviceGetCurrentClocksEventReasons(nvmlDevice_t device,
+                                                    unsigned long long* reasons) {
+  constexpr auto kTooHot =
+      nvmlClocksThrottleReasonHwSlowdown | nvmlClocksThrottleReasonHwThermalSlowdown;
+  return answer(device, reasons, is_throttled(device) ? kTooHot : nvmlClocksEventReasonNone);
+}
+
+nvmlReturn_t nvmlDeviceGetCurrentClocksThrottleReasons(nvmlDevice_t device,
+                                                       unsigned long long* reasons) {
+  return nvmlDeviceGetCurrentClocksEventReasons(device, reasons);
+}
+
+nvmlReturn_t nvmlDeviceGetMaxClockInfo(nvmlDevice_t device, nvmlClockType_t clock,
+                                       unsigned* megahertz) {
+  return answer(device, megahertz, top_megahertz(clock));
+}
+
+nvmlReturn_t nvmlDeviceGetClockInfo(nvmlDevice_t device, nvmlClockType_t clock,
+                                    unsigned* megahertz) {
+  const bool is_slowed = is_throttled(device) && clock != NVML_CLOCK_MEM;
+  return answer(device, megahertz, is_slowed ? 210 : top_megahertz(clock));
+}
+
+nvmlReturn_t nvmlDeviceGetTemperature(nvmlDevice_t device, nvmlTemperatureSensors_t /*sensor*/,
+                                      unsigned* celsius) {
+  return answer(device, celsius, is_throttled(device) ? 92 : 55);
+}
+
+nvmlReturn_t nvmlDeviceGetTotalEccErrors(nvmlDevice_t device, nvmlMemoryErrorType_t type,
+                                         nvmlEccCounterType_t /*counter*/,
+                                         unsigned long long* count) {
+  unsigned long long corrected = 0;
+  unsigned long long uncorrected = 0;
+  const std::string counts = setting_for(device, "SIMULATED_GPU_ECC").value_or("");
+  std::sscanf(counts.c_str(), ":%llu:%llu", &corrected, &uncorrected);
+  return answer(device, count, type == NVML_MEMORY_ERROR_TYPE_CORRECTED ? corrected : uncorrected);
+}
+
+nvmlReturn_t nvmlDeviceGetComputeRunningProcesses(nvmlDevice_t /*device*/, unsigned* /*count*/,
+                                                  nvmlProcessInfo_v1_t* /*processes*/) {
+  return NVML_ERROR_NOT_SUPPORTED;
+}
+
 nvmlReturn_t nvmlDeviceGetP2PStatus(nvmlDevice_t /*device*/, nvmlDevice_t /*peer*/,
                                     nvmlGpuP2PCapsIndex_t /*capability*/,
                                     nvmlGpuP2PStatus_t* status) {
@@ -140,6 +212,14 @@ nvmlReturn_t nvmlDeviceGetNvLinkState(nvmlDevice_t /*device*/, unsigned /*link*/
 }
 nvmlReturn_t nvmlDeviceGetNvLinkRemotePciInfo(nvmlDevice_t /*device*/, unsigned /*link*/,
                                               nvmlPciInfo_t* /*pci*/) {
+  return NVML_ERROR_NOT_SUPPORTED;
+}
+nvmlReturn_t nvmlDeviceGetNvLinkRemotePciInfo_v2(nvmlDevice_t /*device*/, unsigned /*link*/,
+                                                 nvmlPciInfo_t* /*pci*/) {
+  return NVML_ERROR_NOT_SUPPORTED;
+}
+nvmlReturn_t nvmlDeviceGetNvLinkRemoteDeviceType(nvmlDevice_t /*device*/, unsigned /*link*/,
+                                                 nvmlIntNvLinkDeviceType_t* /*type*/) {
   return NVML_ERROR_NOT_SUPPORTED;
 }
 nvmlReturn_t nvmlDeviceGetNvLinkCapability(nvmlDevice_t /*device*/, unsigned /*link*/,

@@ -4,7 +4,6 @@
 #include <utility>
 
 #include "errors.h"
-#include "machine.h"
 
 namespace runtime {
 namespace {
@@ -13,29 +12,19 @@ thread_local cudaError_t last_error = cudaSuccess;
 
 CUdeviceptr address_of(const void* pointer) { return reinterpret_cast<CUdeviceptr>(pointer); }
 
-template <typename... Parameters, typename... Arguments>
-cudaError_t without_context(CUresult (*function)(Parameters...), Arguments... arguments) {
-  cuInit(0);
-  return note(function(arguments...));
-}
-
 CUdevice current_device() {
   CUcontext context = nullptr;
   CUdevice device = 0;
-  cuInit(0);
-  cuCtxGetCurrent(&context);
-  if (context) cuCtxGetDevice(&device);
+  DRIVER(cuInit)(0);
+  DRIVER(cuCtxGetCurrent)(&context);
+  if (context) DRIVER(cuCtxGetDevice)(&device);
   return device;
 }
 
 CUresult use_device(CUdevice device) {
   CUcontext context = nullptr;
-  const CUresult result = cuDevicePrimaryCtxRetain(&context, device);
-  return result == CUDA_SUCCESS ? cuCtxSetCurrent(context) : result;
-}
-
-cudaError_t then_synchronize(cudaError_t result) {
-  return result == cudaSuccess ? cudaStreamSynchronize(nullptr) : result;
+  const CUresult result = DRIVER(cuDevicePrimaryCtxRetain)(&context, device);
+  return result == CUDA_SUCCESS ? DRIVER(cuCtxSetCurrent)(context) : result;
 }
 
 }  // namespace
@@ -72,14 +61,25 @@ cudaError_t cudaRuntimeGetVersion(int* version) {
   return cudaSuccess;
 }
 
-cudaError_t cudaDriverGetVersion(int* version) { return note(cuDriverGetVersion(version)); }
+cudaError_t cudaDriverGetVersion(int* version) { return note(DRIVER(cuDriverGetVersion)(version)); }
+
+cudaError_t cudaGetDriverEntryPointByVersion(const char* name, void** function, unsigned version,
+                                             unsigned long long flags,
+                                             cudaDriverEntryPointQueryResult* status) {
+  return without_context(DRIVER(cuGetProcAddress), name, function, static_cast<int>(version), flags,
+                         reinterpret_cast<CUdriverProcAddressQueryResult*>(status));
+}
 
 // Devices
 
-cudaError_t cudaGetDeviceCount(int* count) { return without_context(cuDeviceGetCount, count); }
+cudaError_t cudaGetDeviceCount(int* count) {
+  return without_context(DRIVER(cuDeviceGetCount), count);
+}
 cudaError_t cudaSetDevice(int device) { return without_context(runtime::use_device, device); }
-cudaError_t cudaDeviceSynchronize() { return in_context(cuCtxSynchronize); }
-cudaError_t cudaDeviceReset() { return note(cuDevicePrimaryCtxReset(runtime::current_device())); }
+cudaError_t cudaDeviceSynchronize() { return in_context(DRIVER(cuCtxSynchronize)); }
+cudaError_t cudaDeviceReset() {
+  return note(DRIVER(cuDevicePrimaryCtxReset)(runtime::current_device()));
+}
 cudaError_t cudaDeviceSetLimit(cudaLimit /*limit*/, size_t /*value*/) { return cudaSuccess; }
 
 cudaError_t cudaGetDevice(int* device) {
@@ -88,27 +88,16 @@ cudaError_t cudaGetDevice(int* device) {
 }
 
 cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, int device) {
-  return without_context(cuDeviceGetAttribute, value, static_cast<CUdevice_attribute>(attribute),
-                         device);
+  return without_context(DRIVER(cuDeviceGetAttribute), value,
+                         static_cast<CUdevice_attribute>(attribute), device);
 }
 
 cudaError_t cudaDeviceGetPCIBusId(char* id, int size, int device) {
-  return without_context(cuDeviceGetPCIBusId, id, size, device);
+  return without_context(DRIVER(cuDeviceGetPCIBusId), id, size, device);
 }
 
 cudaError_t cudaDeviceGetByPCIBusId(int* device, const char* id) {
-  return without_context(cuDeviceGetByPCIBusId, device, id);
-}
-
-// CUDA 11 lays the structure out differently after its first two fields.
-cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int device) {
-  if constexpr (SIMULATED_RUNTIME_MAJOR == CUDART_VERSION / 1000) {
-    *properties = {};
-    properties->major = gpu::kComputeMajor;
-    properties->totalGlobalMem = gpu::kMemoryBytes;
-  }
-  std::snprintf(properties->name, sizeof properties->name, "%s", gpu::kDeviceName);
-  return without_context(cuDeviceGetUuid, &properties->uuid, device);
+  return without_context(DRIVER(cuDeviceGetByPCIBusId), device, id);
 }
 
 // No device can reach another's memory.
@@ -135,30 +124,34 @@ cudaError_t cudaIpcCloseMemHandle(void* /*pointer*/) { return note(cudaErrorNotS
 cudaError_t cudaMalloc(void** pointer, size_t size) {
   *pointer = nullptr;
   if (size == 0) return note(runtime::ensure_context());
-  return in_context(cuMemAlloc, reinterpret_cast<CUdeviceptr*>(pointer), size);
+  return in_context(DRIVER(cuMemAlloc), reinterpret_cast<CUdeviceptr*>(pointer), size);
 }
 
 cudaError_t cudaMallocManaged(void** pointer, size_t size, unsigned flags) {
-  return in_context(cuMemAllocManaged, reinterpret_cast<CUdeviceptr*>(pointer), size, flags);
+  return in_context(DRIVER(cuMemAllocManaged), reinterpret_cast<CUdeviceptr*>(pointer), size,
+                    flags);
 }
 
 cudaError_t cudaFree(void* pointer) {
-  return pointer ? in_context(cuMemFree, address_of(pointer)) : note(runtime::ensure_context());
+  return pointer ? in_context(DRIVER(cuMemFree), address_of(pointer))
+                 : note(runtime::ensure_context());
 }
 
 cudaError_t cudaHostAlloc(void** pointer, size_t size, unsigned flags) {
-  return in_context(cuMemHostAlloc, pointer, size, flags);
+  return in_context(DRIVER(cuMemHostAlloc), pointer, size, flags);
 }
 cudaError_t cudaMallocHost(void** pointer, size_t size) { return cudaHostAlloc(pointer, size, 0); }
 cudaError_t cudaFreeHost(void* pointer) {
-  return pointer ? in_context(cuMemFreeHost, pointer) : cudaSuccess;
+  return pointer ? in_context(DRIVER(cuMemFreeHost), pointer) : cudaSuccess;
 }
 cudaError_t cudaHostRegister(void* pointer, size_t size, unsigned flags) {
-  return in_context(cuMemHostRegister, pointer, size, flags);
+  return in_context(DRIVER(cuMemHostRegister), pointer, size, flags);
 }
-cudaError_t cudaHostUnregister(void* pointer) { return in_context(cuMemHostUnregister, pointer); }
+cudaError_t cudaHostUnregister(void* pointer) {
+  return in_context(DRIVER(cuMemHostUnregister), pointer);
+}
 cudaError_t cudaMemGetInfo(size_t* available, size_t* total) {
-  return in_context(cuMemGetInfo, available, total);
+  return in_context(DRIVER(cuMemGetInfo), available, total);
 }
 
 cudaError_t cudaHostGetDevicePointer(void** on_device, void* on_host, unsigned /*flags*/) {
@@ -174,7 +167,7 @@ cudaError_t cudaPointerGetAttributes(cudaPointerAttributes* result, const void* 
       CU_POINTER_ATTRIBUTE_DEVICE_POINTER, CU_POINTER_ATTRIBUTE_IS_MANAGED};
   void* values[] = {&result->type, &result->device, &result->devicePointer, &managed};
   const cudaError_t error =
-      in_context(cuPointerGetAttributes, 4, attributes, values, address_of(pointer));
+      in_context(DRIVER(cuPointerGetAttributes), 4, attributes, values, address_of(pointer));
   if (error != cudaSuccess) return error;
   if (managed) result->type = cudaMemoryTypeManaged;
   result->hostPointer = result->type == cudaMemoryTypeDevice ? nullptr : const_cast<void*>(pointer);
@@ -183,15 +176,20 @@ cudaError_t cudaPointerGetAttributes(cudaPointerAttributes* result, const void* 
 
 cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t size, cudaMemcpyKind /*kind*/,
                             cudaStream_t stream) {
-  return in_context(cuMemcpyAsync, address_of(to), address_of(from), size, stream);
+  return in_context(DRIVER(cuMemcpyAsync), address_of(to), address_of(from), size, stream);
 }
 
-cudaError_t cudaMemcpy(void* to, const void* from, size_t size, cudaMemcpyKind kind) {
-  return runtime::then_synchronize(cudaMemcpyAsync(to, from, size, kind, nullptr));
+cudaError_t cudaMemcpy(void* to, const void* from, size_t size, cudaMemcpyKind /*kind*/) {
+  return in_context(DRIVER(cuMemcpy), address_of(to), address_of(from), size);
+}
+
+cudaError_t cudaMemcpyPeerAsync(void* to, int /*to_device*/, const void* from, int /*from_device*/,
+                                size_t size, cudaStream_t stream) {
+  return cudaMemcpyAsync(to, from, size, cudaMemcpyDeviceToDevice, stream);
 }
 
 cudaError_t cudaMemsetAsync(void* pointer, int value, size_t size, cudaStream_t stream) {
-  return in_context(cuMemsetD8Async, address_of(pointer), value, size, stream);
+  return in_context(DRIVER(cuMemsetD8Async), address_of(pointer), value, size, stream);
 }
 
 cudaError_t cudaMemset(void* pointer, int value, size_t size) {
@@ -200,66 +198,62 @@ cudaError_t cudaMemset(void* pointer, int value, size_t size) {
 
 // Streams and events
 
-cudaError_t cudaStreamCreate(cudaStream_t* stream) { return in_context(cuStreamCreate, stream, 0); }
-cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned flags) {
-  return in_context(cuStreamCreate, stream, flags);
+cudaError_t cudaStreamCreate(cudaStream_t* stream) {
+  return in_context(DRIVER(cuStreamCreate), stream, 0);
 }
-cudaError_t cudaStreamDestroy(cudaStream_t stream) { return in_context(cuStreamDestroy, stream); }
-cudaError_t cudaStreamQuery(cudaStream_t stream) { return in_context(cuStreamQuery, stream); }
+cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned flags) {
+  return in_context(DRIVER(cuStreamCreate), stream, flags);
+}
+
+// Streams never compete for a device here, so a priority is not kept.
+cudaError_t cudaDeviceGetStreamPriorityRange(int* least, int* greatest) {
+  if (least) *least = 0;
+  if (greatest) *greatest = -5;
+  return cudaSuccess;
+}
+cudaError_t cudaStreamCreateWithPriority(cudaStream_t* stream, unsigned flags, int /*priority*/) {
+  return cudaStreamCreateWithFlags(stream, flags);
+}
+cudaError_t cudaStreamGetPriority(cudaStream_t /*stream*/, int* priority) {
+  *priority = 0;
+  return cudaSuccess;
+}
+
+cudaError_t cudaStreamDestroy(cudaStream_t stream) {
+  return in_context(DRIVER(cuStreamDestroy), stream);
+}
+cudaError_t cudaStreamQuery(cudaStream_t stream) {
+  return in_context(DRIVER(cuStreamQuery), stream);
+}
 cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
-  return in_context(cuStreamSynchronize, stream);
+  return in_context(DRIVER(cuStreamSynchronize), stream);
 }
 extern "C" cudaError_t cudaStreamSynchronize_ptsz(cudaStream_t stream) {
   return cudaStreamSynchronize(runtime::per_thread(stream));
 }
 cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned flags) {
-  return in_context(cuStreamWaitEvent, stream, event, flags);
+  return in_context(DRIVER(cuStreamWaitEvent), stream, event, flags);
 }
 
-cudaError_t cudaEventCreate(cudaEvent_t* event) { return in_context(cuEventCreate, event, 0); }
+cudaError_t cudaEventCreate(cudaEvent_t* event) {
+  return in_context(DRIVER(cuEventCreate), event, 0);
+}
 cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned flags) {
-  return in_context(cuEventCreate, event, flags);
+  return in_context(DRIVER(cuEventCreate), event, flags);
 }
-cudaError_t cudaEventDestroy(cudaEvent_t event) { return in_context(cuEventDestroy, event); }
+cudaError_t cudaEventDestroy(cudaEvent_t event) {
+  return in_context(DRIVER(cuEventDestroy), event);
+}
 cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
-  return in_context(cuEventRecord, event, stream);
+  return in_context(DRIVER(cuEventRecord), event, stream);
 }
-cudaError_t cudaEventQuery(cudaEvent_t event) { return in_context(cuEventQuery, event); }
+cudaError_t cudaEventRecordWithFlags(cudaEvent_t event, cudaStream_t stream, unsigned flags) {
+  return in_context(DRIVER(cuEventRecordWithFlags), event, stream, flags);
+}
+cudaError_t cudaEventElapsedTime(float* milliseconds, cudaEvent_t start, cudaEvent_t end) {
+  return in_context(DRIVER(cuEventElapsedTime), milliseconds, start, end);
+}
+cudaError_t cudaEventQuery(cudaEvent_t event) { return in_context(DRIVER(cuEventQuery), event); }
 cudaError_t cudaEventSynchronize(cudaEvent_t event) {
-  return in_context(cuEventSynchronize, event);
-}
-
-// Capture
-
-cudaError_t cudaThreadExchangeStreamCaptureMode(cudaStreamCaptureMode* mode) {
-  return without_context(cuThreadExchangeStreamCaptureMode,
-                         reinterpret_cast<CUstreamCaptureMode*>(mode));
-}
-
-cudaError_t cudaStreamIsCapturing(cudaStream_t stream, cudaStreamCaptureStatus* status) {
-  return in_context(cuStreamIsCapturing, stream, reinterpret_cast<CUstreamCaptureStatus*>(status));
-}
-
-cudaError_t cudaStreamBeginCapture(cudaStream_t stream, cudaStreamCaptureMode mode) {
-  return in_context(cuStreamBeginCapture, stream, static_cast<CUstreamCaptureMode>(mode));
-}
-
-cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t* graph) {
-  return in_context(cuStreamEndCapture, stream, graph);
-}
-
-// CUDA 11 has other parameters after the graph. None of them is read.
-cudaError_t cudaGraphInstantiate(cudaGraphExec_t* executable, cudaGraph_t graph,
-                                 unsigned long long /*flags*/) {
-  return in_context(cuGraphInstantiateWithFlags, executable, graph, 0);
-}
-
-cudaError_t cudaGraphInstantiateWithFlags(cudaGraphExec_t* executable, cudaGraph_t graph,
-                                          unsigned long long flags) {
-  return in_context(cuGraphInstantiateWithFlags, executable, graph, flags);
-}
-
-cudaError_t cudaGraphDestroy(cudaGraph_t graph) { return in_context(cuGraphDestroy, graph); }
-cudaError_t cudaGraphExecDestroy(cudaGraphExec_t executable) {
-  return in_context(cuGraphExecDestroy, executable);
+  return in_context(DRIVER(cuEventSynchronize), event);
 }

@@ -1,9 +1,11 @@
-// What the two files of the test double of libcudart share. It is a front over the double of
+// What the files of the test double of libcudart share. It is a front over the double of
 // libcuda, whose error numbers are the runtime's too.
 #pragma once
 
 #include <cuda.h>
 #include <cuda_runtime_api.h>
+
+#include "driver_calls.h"
 
 namespace runtime {
 
@@ -18,6 +20,12 @@ template <typename... Parameters, typename... Arguments>
 cudaError_t in_context(CUresult (*function)(Parameters...), Arguments... arguments) {
   const CUresult result = ensure_context();
   return note(result == CUDA_SUCCESS ? function(arguments...) : result);
+}
+
+template <typename... Parameters, typename... Arguments>
+cudaError_t without_context(CUresult (*function)(Parameters...), Arguments... arguments) {
+  DRIVER(cuInit)(0);
+  return note(function(arguments...));
 }
 
 // What a null stream means to the functions whose names end in _ptsz.

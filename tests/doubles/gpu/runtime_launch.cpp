@@ -1,21 +1,34 @@
 // Test double of libcudart: launches, and the functions that nvcc's generated code calls.
-#include <map>
 #include <mutex>
+#include <unordered_map>
 
+#include "machine.h"
 #include "runtime.h"
 #include "simulated.h"
 
 namespace runtime {
 namespace {
 
+// torch registers tens of thousands of kernels and launches few, so they are loaded on first use.
+struct Kernel {
+  const char* name;
+  CUfunction loaded = nullptr;
+};
+
 // By host stub, and by handle: a launch takes either.
-auto& kernels = *new std::map<const void*, CUfunction>;
+auto& kernels = *new std::unordered_map<const void*, Kernel>;
 std::mutex kernels_lock;
 
 CUfunction find_kernel(const void* key) {
   const std::lock_guard held(kernels_lock);
   const auto found = kernels.find(key);
-  return found == kernels.end() ? nullptr : found->second;
+  if (found == kernels.end()) return nullptr;
+  Kernel& kernel = found->second;
+  if (!kernel.loaded) {
+    kernel.loaded = DRIVER(simulated_kernel)(kernel.name);
+    kernels[kernel.loaded] = kernel;
+  }
+  return kernel.loaded;
 }
 
 // What stood between <<< and >>>.
@@ -35,10 +48,10 @@ cudaError_t cudaLaunchKernel(const void* key, dim3 grid, dim3 block, void** argu
   CUfunction kernel = runtime::find_kernel(key);
   if (!kernel) return note(cudaErrorInvalidDeviceFunction);
   const size_t threads = size_t{block.x} * block.y * block.z;
-  if (!grid.x || !grid.y || !grid.z || threads == 0 || threads > 1024)
+  if (!grid.x || !grid.y || !grid.z || threads == 0 || threads > gpu::kBlockThreads)
     return note(cudaErrorInvalidConfiguration);
-  return in_context(cuLaunchKernel, kernel, grid.x, grid.y, grid.z, block.x, block.y, block.z,
-                    shared_bytes, stream, arguments, nullptr);
+  return in_context(DRIVER(cuLaunchKernel), kernel, grid.x, grid.y, grid.z, block.x, block.y,
+                    block.z, shared_bytes, stream, arguments, nullptr);
 }
 
 cudaError_t cudaLaunchKernel_ptsz(const void* key, dim3 grid, dim3 block, void** arguments,
@@ -58,19 +71,25 @@ cudaError_t cudaLaunchKernelExC_ptsz(const cudaLaunchConfig_t* config, const voi
                                config->dynamicSmemBytes, config->stream);
 }
 
-cudaError_t cudaGraphLaunch(cudaGraphExec_t graph, cudaStream_t stream) {
-  return in_context(cuGraphLaunch, graph, stream);
-}
-cudaError_t cudaGraphLaunch_ptsz(cudaGraphExec_t graph, cudaStream_t stream) {
-  return cudaGraphLaunch(graph, per_thread(stream));
-}
 cudaError_t cudaLaunchHostFunc(cudaStream_t stream, cudaHostFn_t function, void* data) {
-  return in_context(cuLaunchHostFunc, stream, function, data);
+  return in_context(DRIVER(cuLaunchHostFunc), stream, function, data);
 }
 
-// Only a field that CUDA 11's shorter structure has too.
+// Only fields that CUDA 11's shorter structure has too.
 cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attributes, const void* /*key*/) {
-  attributes->localSizeBytes = 0;
+  attributes->sharedSizeBytes = attributes->constSizeBytes = attributes->localSizeBytes = 0;
+  attributes->maxThreadsPerBlock = gpu::kBlockThreads;
+  attributes->numRegs = 32;
+  attributes->ptxVersion = attributes->binaryVersion = 10 * gpu::kComputeMajor;
+  return cudaSuccess;
+}
+
+cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(int* blocks, const void* /*key*/,
+                                                                   int threads,
+                                                                   size_t /*shared_bytes*/,
+                                                                   unsigned /*flags*/) {
+  if (threads <= 0) return note(cudaErrorInvalidValue);
+  *blocks = gpu::kMultiprocessorThreads / threads;
   return cudaSuccess;
 }
 
@@ -97,10 +116,8 @@ void __cudaRegisterFunction(void** /*handle*/, const char* stub, char* /*on_devi
                             const char* name, int /*thread_limit*/, uint3* /*thread*/,
                             uint3* /*block*/, dim3* /*block_size*/, dim3* /*grid_size*/,
                             int* /*warp_size*/) {
-  CUfunction kernel = simulated_kernel(name);
   const std::lock_guard held(runtime::kernels_lock);
-  runtime::kernels[stub] = kernel;
-  runtime::kernels[kernel] = kernel;
+  runtime::kernels[stub] = {name};
 }
 
 unsigned __cudaPushCallConfiguration(dim3 grid, dim3 block, size_t shared_bytes,
@@ -137,7 +154,8 @@ cudaError_t __cudaLaunchKernel_ptsz(cudaKernel_t kernel, dim3 grid, dim3 block, 
 
 cudaError_t cudaFuncGetName(const char** name, const void* key) {
   CUfunction kernel = runtime::find_kernel(key);
-  return kernel ? in_context(cuFuncGetName, name, kernel) : note(cudaErrorInvalidDeviceFunction);
+  return kernel ? in_context(DRIVER(cuFuncGetName), name, kernel)
+                : note(cudaErrorInvalidDeviceFunction);
 }
 
 #endif

@@ -10,9 +10,13 @@ extern "C" {
 // "captures_invalidated" or "failed_calls".
 long simulated_count(const char* name);
 
-// A fault of the hardware: NVML reports `xid`, and the device's context gets sticky error 719.
+// NVML reports `xid`, and the device's context gets a sticky error: 700 for Xid 31, 710 for Xid 43,
+// and 719 for any other.
 void simulated_raise_xid(CUdevice device, int xid);
 
 // A kernel to launch. It never runs: its name alone decides what a launch does.
 CUfunction simulated_kernel(const char* name);
+
+// Where the bytes are that a kernel finds at `pointer`. Null if the kernel would fault.
+void* simulated_reach(const void* pointer, size_t size);
 }

@@ -7,14 +7,16 @@
 namespace gpu {
 namespace {
 
+constexpr uint64_t kQueueDepth = 1024;
+
 void work_through(CUstream stream) {
   const std::lock_guard held(lock());
   while (true) {
-    wait_until([&] { return !stream->queue.empty() || stream->destroyed; });
+    stream->has_news.wait(lock(), [&] { return !stream->queue.empty() || stream->destroyed; });
     if (stream->queue.empty()) break;
     const Task task = std::move(stream->queue.front());
     stream->queue.pop_front();
-    if (stream->context->sticky_error == CUDA_SUCCESS) task(stream->context);
+    if (task && stream->context->sticky_error == CUDA_SUCCESS) task(stream->context);
     ++stream->finished;
     announce_change();
   }
@@ -32,11 +34,12 @@ void start_thread(CUstream stream) {
   stream->has_thread = true;
 }
 
-void enqueue(CUstream stream, Task task) {
+void append(CUstream stream, Task task) {
+  if (!task && stream->finished == stream->submitted) return;
   if (!stream->has_thread) start_thread(stream);
   stream->queue.push_back(std::move(task));
   ++stream->submitted;
-  announce_change();
+  stream->has_news.notify_one();
 }
 
 // The legacy stream and the blocking streams wait for each other's earlier work.
@@ -46,7 +49,7 @@ void order_with_legacy_stream(CUstream stream) {
     const bool ordered = stream == legacy ? other->blocking : stream->blocking && other == legacy;
     const Mark mark{other, other->submitted};
     if (!ordered || other == stream || mark.reached()) continue;
-    enqueue(stream, [mark](CUcontext) { wait_until([&] { return mark.reached(); }); });
+    append(stream, [mark](CUcontext) { wait_until([&] { return mark.reached(); }); });
   }
 }
 
@@ -80,6 +83,12 @@ CUstream new_stream(CUcontext context, bool blocking) {
   return context->streams.emplace_back(new CUstream_st{context, blocking});
 }
 
+void destroy_stream(CUstream stream) {
+  stream->destroyed = true;
+  if (!stream->has_thread) std::erase(stream->context->streams, stream);
+  stream->has_news.notify_one();
+}
+
 CUstream find_stream(CUstream handle) {
   if (!handle || handle == CU_STREAM_LEGACY) return current_context()->legacy_stream;
   if (handle == CU_STREAM_PER_THREAD) return per_thread_stream(current_context());
@@ -88,16 +97,30 @@ CUstream find_stream(CUstream handle) {
   return handle;
 }
 
-void submit(CUstream stream, Task task) {
+void enqueue(CUstream stream, Task task) {
+  order_with_legacy_stream(stream);
+  append(stream, std::move(task));
+}
+
+void submit_step(CUstream stream, Step step) {
   if (stream->capture) {
     require(!stream->capture->invalidated, CUDA_ERROR_STREAM_CAPTURE_INVALIDATED,
             "an earlier error has invalidated the capture");
-    stream->capture->tasks.push_back(std::move(task));
+    stream->capture->graph->steps.push_back(std::move(step));
+    ++stream->ancestry[stream];
     return;
   }
   forbid_implicit_capture(stream);
-  order_with_legacy_stream(stream);
-  enqueue(stream, std::move(task));
+  hold_host_until([&] {
+    return stream->submitted - stream->finished < kQueueDepth ||
+           stream->context->sticky_error != CUDA_SUCCESS;
+  });
+  require_healthy(stream->context);
+  step(stream);
+}
+
+void submit(CUstream stream, Task task) {
+  submit_step(stream, [task = std::move(task)](CUstream target) { enqueue(target, task); });
 }
 
 Mark end_of(CUstream stream) {
@@ -109,7 +132,7 @@ Mark end_of(CUstream stream) {
 void synchronize(Mark mark) {
   if (!mark.stream) return;
   CUcontext context = mark.stream->context;
-  wait_until([&] { return mark.reached() || context->sticky_error != CUDA_SUCCESS; });
+  hold_host_until([&] { return mark.reached() || context->sticky_error != CUDA_SUCCESS; });
   require_healthy(context);
 }
 
@@ -133,14 +156,20 @@ CUresult cuStreamDestroy(CUstream handle) {
     CUstream stream = gpu::find_stream(handle);
     gpu::require(handle && stream == handle, CUDA_ERROR_INVALID_HANDLE,
                  "a default stream cannot be destroyed");
-    stream->destroyed = true;
-    if (!stream->has_thread) std::erase(stream->context->streams, stream);
-    gpu::announce_change();
+    gpu::destroy_stream(stream);
   });
 }
 
 CUresult cuStreamGetCtx(CUstream stream, CUcontext* context) {
   return gpu::call(__func__, [&] { *context = gpu::find_stream(stream)->context; });
+}
+
+CUresult cuStreamGetDevice(CUstream stream, CUdevice* device) {
+  return gpu::call(__func__, [&] { *device = gpu::find_stream(stream)->context->device; });
+}
+
+CUresult cuStreamGetId(CUstream stream, unsigned long long* id) {
+  return gpu::call(__func__, [&] { *id = reinterpret_cast<uintptr_t>(gpu::find_stream(stream)); });
 }
 
 CUresult cuStreamQuery(CUstream stream) {
@@ -155,10 +184,7 @@ CUresult cuStreamSynchronize(CUstream stream) {
 
 CUresult cuLaunchHostFunc(CUstream stream, CUhostFn function, void* data) {
   return gpu::call(__func__, [&] {
-    gpu::submit(gpu::find_stream(stream), [function, data](CUcontext) {
-      gpu::lock().unlock();
-      function(data);
-      gpu::lock().lock();
-    });
+    gpu::submit(gpu::find_stream(stream),
+                [function, data](CUcontext) { gpu::run_unlocked([&] { function(data); }); });
   });
 }

@@ -10,6 +10,17 @@
 
 #include "nccl_hooks.h"
 
+// From nccl_device/host.h, whose structures the double does not read.
+// NOLINTBEGIN(readability-identifier-naming)
+struct ncclDevComm;
+struct ncclDevCommRequirements;
+// NOLINTEND(readability-identifier-naming)
+extern "C" {
+ncclResult_t ncclDevCommCreate(ncclComm_t comm, const ncclDevCommRequirements* requirements,
+                               ncclDevComm* made);
+ncclResult_t ncclDevCommDestroy(ncclComm_t comm, const ncclDevComm* device_comm);
+}
+
 #ifdef NCCL_DOUBLE_SHARED
 #pragma GCC visibility pop
 #endif

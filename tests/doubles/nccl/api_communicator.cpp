@@ -1,4 +1,7 @@
 // Part of the NCCL test double: asking about a communicator, ending it, and the test hooks.
+#include <chrono>
+#include <thread>
+
 #include "api.h"
 #include "communicator.h"
 #include "errors.h"
@@ -6,6 +9,9 @@
 
 namespace nccl_double {
 namespace {
+
+// The real call takes a while to join its threads and free its memory.
+constexpr std::chrono::milliseconds kAbortTime{500};
 
 ncclResult_t check_query(ncclComm_t comm, const char* call, const void* answer) {
   if (const ncclResult_t error = check_ready(comm, call)) return error;
@@ -25,7 +31,8 @@ ncclResult_t release(ncclComm_t comm) {
   comm->state->drain();
   comm->state->proxy.close();
   comm->state->profiler.detach();
-  delete comm;
+  comm->state->wire.hang_up();
+  release_handle(comm);
   return ncclSuccess;
 }
 
@@ -53,7 +60,8 @@ ncclResult_t ncclCommCuDevice(ncclComm_t comm, int* device) {
 ncclResult_t ncclCommGetAsyncError(ncclComm_t comm, ncclResult_t* error) {
   if (comm == nullptr) return nccl_double::check_pointer(comm, "ncclGetAsyncError", "comm");
   if (error == nullptr) return nccl_double::check_pointer(error, "ncclGetAsyncError", "asyncError");
-  *error = comm->state->async_result;
+  *error = comm->state->network_error;
+  if (*error == ncclSuccess) *error = comm->state->async_result;
   return ncclSuccess;
 }
 
@@ -84,11 +92,13 @@ ncclResult_t ncclCommDestroy(ncclComm_t comm) {
 ncclResult_t ncclCommAbort(ncclComm_t comm) {
   if (comm == nullptr) return ncclSuccess;
   comm->state->abort();
+  comm->state->wire.hang_up();
+  std::this_thread::sleep_for(nccl_double::kAbortTime);
   return nccl_double::release(comm);
 }
 
 void nccl_double_set_async_error(ncclComm_t comm, ncclResult_t error) {
-  comm->state->async_result = nccl_double::fail(error, "Connection closed by remote peer");
+  comm->state->break_down(error, "Connection closed by remote peer");
 }
 
 void nccl_double_stall_until_abort(ncclComm_t comm) {

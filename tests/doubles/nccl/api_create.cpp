@@ -1,5 +1,6 @@
 // Part of the NCCL test double: the calls that make a communicator.
 #include <algorithm>
+#include <cstddef>
 #include <cstring>
 #include <memory>
 #include <utility>
@@ -8,8 +9,8 @@
 #include "api.h"
 #include "communicator.h"
 #include "errors.h"
+#include "exchange.h"
 #include "group.h"
-#include "rendezvous.h"
 
 namespace nccl_double {
 namespace {
@@ -37,14 +38,16 @@ ncclResult_t configure(Communicator& comm, const ncclConfig_t* config, ncclComm_
     return fail(ncclInvalidArgument, "the configuration lacks NCCL_CONFIG_INITIALIZER");
   }
   comm.blocking = config->blocking != 0;
-  if (config->commName != nullptr) comm.name = config->commName;
+  // A caller that was built for an older NCCL has a shorter structure.
+  const bool has_name = config->size > offsetof(ncclConfig_t, commName);
+  if (has_name && config->commName != nullptr) comm.name = config->commName;
   return ncclSuccess;
 }
 
 // The profiler plugin hears of a communicator only once all its ranks have come.
-ncclResult_t connect(Communicator& comm) {
-  std::vector<Offer> offers;
-  if (const ncclResult_t error = meet(comm, comm.place, {}, offers)) return error;
+ncclResult_t assemble(Communicator& comm) {
+  if (const ncclResult_t error = create_event(comm.gpu, comm.last_kernel)) return error;
+  if (const ncclResult_t error = open_wire(comm)) return error;
   const char* name = comm.name.empty() ? nullptr : comm.name.c_str();
   comm.profiler.attach(comm.hash, name, comm.size, comm.rank);
   return ncclSuccess;
@@ -66,8 +69,8 @@ ncclResult_t init(ncclComm_t* out, int size, uint64_t place, int rank, const ncc
   comm->size = size;
   comm->place = place;
   comm->hash = mix(place, 0);
-  *out = new ncclComm{comm};
-  add_job(comm, [comm] { return connect(*comm); });
+  *out = new_handle(comm);
+  add_job(comm, [comm] { return assemble(*comm); });
   return ncclSuccess;
 }
 
@@ -89,8 +92,8 @@ ncclResult_t begin_child(ncclComm_t parent, const char* call, ncclComm_t* out,
 }
 
 ncclResult_t publish_child(const Shared& child, ncclComm_t* out) {
-  const ncclResult_t result = connect(*child);
-  if (result == ncclSuccess) __atomic_store_n(out, new ncclComm{child}, __ATOMIC_RELEASE);
+  const ncclResult_t result = assemble(*child);
+  if (result == ncclSuccess) __atomic_store_n(out, new_handle(child), __ATOMIC_RELEASE);
   return result;
 }
 
@@ -102,7 +105,7 @@ ncclResult_t split(ncclComm_t comm, Offer mine, ncclComm_t* out, const ncclConfi
   add_job(parent, [=] {
     const uint64_t place = mix(parent->place, number);
     std::vector<Offer> offers;
-    if (const ncclResult_t error = meet(*parent, place, mine, offers)) return error;
+    if (const ncclResult_t error = meet(*parent, mine, offers)) return error;
     if (mine.color == NCCL_SPLIT_NOCOLOR) return ncclSuccess;
     for (int rank = 0; rank < parent->size; ++rank) {
       if (offers[rank].color != mine.color) continue;

@@ -3,38 +3,20 @@
 
 #include <cstdint>
 #include <cstdlib>
-#include <iterator>
 
+#include "datatypes.h"
 #include "errors.h"
 #include "group.h"
 
 namespace nccl_double {
 namespace {
 
-struct Datatype {
-  const char* name;
-  size_t size;
-};
-
-// NCCL has no name for ncclUint8.
-constexpr Datatype kDatatypes[] = {
-    {"ncclInt8", 1},    {"Unknown", 1},      {"ncclInt32", 4},      {"ncclUint32", 4},
-    {"ncclInt64", 8},   {"ncclUint64", 8},   {"ncclFloat16", 2},    {"ncclFloat32", 4},
-    {"ncclFloat64", 8}, {"ncclBfloat16", 2}, {"ncclFloat8e4m3", 1}, {"ncclFloat8e5m2", 1}};
-static_assert(std::size(kDatatypes) == ncclNumTypes);
-
-const char* name_of(Function function) {
-  constexpr const char* kNames[] = {"AllReduce",     "Broadcast", "Reduce", "AllGather",
-                                    "ReduceScatter", "AlltoAll",  "Gather", "Scatter",
-                                    "Send",          "Recv"};
-  return kNames[static_cast<int>(function)];
-}
-
 ncclResult_t check(const Call& call) {
   const char* name = name_of(call.function);
   if (const ncclResult_t error = check_ready(call.comm, name)) return error;
   const Communicator& comm = *call.comm->state;
   if (comm.revoked) return fail(ncclInvalidUsage, "%s: communicator was revoked", name);
+  if (comm.suspended) return fail(ncclInvalidUsage, "%s: communicator is suspended", name);
   if (call.root < 0 || call.root >= comm.size) {
     return fail(ncclInvalidArgument, "%s : invalid root %d of %d ranks", name, call.root,
                 comm.size);
@@ -53,26 +35,27 @@ ncclResult_t check(const Call& call) {
 
 void add_collective(const Call& call) {
   Plan& plan = plan_for(call.comm->state, call.stream);
-  const Datatype& type = kDatatypes[call.type];
-  Task task{.function = name_of(call.function),
+  const Datatype& type = datatype(call.type);
+  Task task{.function = call.function,
             .send = call.send,
             .receive = call.receive,
             .count = call.count,
-            .datatype = type.name,
+            .type = call.type,
             .bytes = call.count * type.size,
+            .reduction = call.reduction,
             .root = call.root,
             .mask = plan.mask};
   if ((plan.mask & kWantsCollApi) != 0) {
     task.api_event =
         plan.comm->profiler.start({.type = kCollApi,
                                    .parent = plan.group_api_event,
-                                   .coll_api = {task.function, call.count, type.name, call.root,
-                                                call.stream, plan.captured}});
+                                   .coll_api = {name_of(call.function), call.count, type.name,
+                                                call.root, call.stream, plan.captured}});
     Profiler::stop(task.api_event);
   }
   if (call.function == Function::all_gather || call.function == Function::broadcast) {
     task.count = task.bytes;
-    task.datatype = kDatatypes[ncclInt8].name;
+    task.type = ncclInt8;
   }
   // NCCL 2.30.7 drops a broadcast's mask on the way to its launch, so CollApi is its only event.
   if (call.function == Function::broadcast &&
@@ -85,13 +68,12 @@ void add_collective(const Call& call) {
 // Moves block `block` of `buffer`. The API event has the name of the call, such as AlltoAll.
 void add_transfer(const Call& call, Function direction, const void* buffer, int block, int peer) {
   Plan& plan = plan_for(call.comm->state, call.stream);
-  const Datatype& type = kDatatypes[call.type];
+  const Datatype& type = datatype(call.type);
   const size_t bytes = call.count * type.size;
-  Task task{.is_p2p = true,
-            .function = name_of(direction),
+  Task task{.function = direction,
             .receive = reinterpret_cast<void*>(reinterpret_cast<uintptr_t>(buffer) + block * bytes),
             .count = call.count,
-            .datatype = type.name,
+            .type = call.type,
             .bytes = bytes,
             .root = peer,
             .mask = plan.mask};
@@ -115,7 +97,7 @@ void add_tasks(const Call& call) {
   };
   if (call.function == Function::send) return send(0, call.root);
   if (call.function == Function::receive) return receive(0, call.root);
-  if (call.count == 0 || comm.size == 1) return;
+  if (call.count == 0) return;
 
   const int peers_of_root = comm.rank == call.root ? comm.size : 0;
   switch (call.function) {
@@ -137,13 +119,21 @@ void add_tasks(const Call& call) {
   }
 }
 
+// Alone in its communicator, a rank has no use for a kernel.
+ncclResult_t copy_to_self(const Call& call) {
+  if (call.send == call.receive) return ncclSuccess;
+  const size_t bytes = call.count * datatype(call.type).size;
+  return copy(call.comm->state->gpu, call.receive, call.send, bytes, call.stream);
+}
+
 }  // namespace
 
 ncclResult_t enqueue(const Call& call) {
   const ncclResult_t result = in_group([&] {
-    const ncclResult_t error = check(call);
-    if (error == ncclSuccess) add_tasks(call);
-    return error;
+    if (const ncclResult_t error = check(call)) return error;
+    if (call.comm->state->size == 1 && call.function < Function::send) return copy_to_self(call);
+    add_tasks(call);
+    return ncclSuccess;
   });
   return result_or_progress(call.comm, result);
 }

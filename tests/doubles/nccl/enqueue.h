@@ -5,21 +5,9 @@
 #include <cstddef>
 
 #include "api.h"
+#include "task.h"
 
 namespace nccl_double {
-
-enum class Function {
-  all_reduce,
-  broadcast,
-  reduce,
-  all_gather,
-  reduce_scatter,
-  all_to_all,
-  gather,
-  scatter,
-  send,
-  receive,
-};
 
 struct Call {
   Function function;

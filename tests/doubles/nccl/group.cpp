@@ -4,12 +4,14 @@
 #include <algorithm>
 #include <chrono>
 #include <future>
+#include <map>
 #include <set>
 #include <thread>
 #include <utility>
 #include <vector>
 
 #include "errors.h"
+#include "exchange.h"
 
 namespace nccl_double {
 namespace {
@@ -17,25 +19,41 @@ namespace {
 // Long enough for a caller that takes ncclInProgress for "queued" to be caught at it.
 constexpr std::chrono::milliseconds kNonBlockingDelay{30};
 
+using Jobs = std::vector<std::function<ncclResult_t()>>;
+
 struct Group {
   ncclResult_t error = ncclSuccess;
   void* api_event = nullptr;
   std::set<std::shared_ptr<Communicator>> owners;
-  std::vector<std::function<ncclResult_t()>> jobs;
+  std::map<std::shared_ptr<Communicator>, Jobs> jobs;
   std::vector<Plan> plans;
 };
 
 thread_local int depth = 0;
 thread_local Group open_group;
 
-ncclResult_t run(const Group& group) {
-  // Side by side, since the jobs may be ranks that wait for each other.
-  std::vector<std::future<ncclResult_t>> jobs;
-  jobs.reserve(group.jobs.size());
-  for (const auto& job : group.jobs) jobs.push_back(std::async(std::launch::async, job));
+ncclResult_t run_in_order(const Jobs& jobs) {
+  for (const auto& job : jobs) {
+    if (const ncclResult_t error = job()) return error;
+  }
+  return ncclSuccess;
+}
+
+ncclResult_t run(Group group) {
+  for (const Plan& plan : group.plans) {
+    const std::vector<Connection> missing = claim_connections(plan);
+    if (missing.empty()) continue;
+    group.jobs[plan.comm].push_back([&plan, missing] { return connect(*plan.comm, missing); });
+  }
+  // Side by side, since the communicators may be ranks that wait for each other.
+  std::vector<std::future<ncclResult_t>> running;
+  running.reserve(group.jobs.size());
+  for (const auto& [owner, jobs] : group.jobs) {
+    running.push_back(std::async(std::launch::async, run_in_order, jobs));
+  }
   ncclResult_t result = ncclSuccess;
-  for (auto& job : jobs) {
-    if (const ncclResult_t error = job.get()) result = error;
+  for (auto& each : running) {
+    if (const ncclResult_t error = each.get()) result = error;
   }
   for (const Plan& plan : group.plans) {
     if (result == ncclSuccess && !plan.tasks.empty()) result = launch(plan);
@@ -83,7 +101,10 @@ ncclResult_t note_in_group(ncclResult_t result) {
 
 Plan& plan_for(const std::shared_ptr<Communicator>& comm, cudaStream_t stream) {
   for (Plan& plan : open_group.plans) {
-    if (plan.comm == comm && plan.stream == stream) return plan;
+    if (plan.comm != comm) continue;
+    if (std::count(plan.streams.begin(), plan.streams.end(), stream) == 0)
+      plan.streams.push_back(stream);
+    return plan;
   }
   const bool captured = is_capturing(comm->gpu, stream);
   const int mask = comm->profiler.mask();
@@ -93,13 +114,13 @@ Plan& plan_for(const std::shared_ptr<Communicator>& comm, cudaStream_t stream) {
     Profiler::record(open_group.api_event, State::group_start_returned);
   }
   open_group.owners.insert(comm);
-  open_group.plans.push_back({comm, stream, captured, mask, open_group.api_event});
+  open_group.plans.push_back({comm, {stream}, captured, mask, open_group.api_event});
   return open_group.plans.back();
 }
 
 void add_job(const std::shared_ptr<Communicator>& owner, std::function<ncclResult_t()> job) {
   open_group.owners.insert(owner);
-  open_group.jobs.push_back(std::move(job));
+  open_group.jobs[owner].push_back(std::move(job));
 }
 
 ncclResult_t in_group(const std::function<ncclResult_t()>& body) {

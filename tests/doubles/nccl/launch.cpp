@@ -5,9 +5,12 @@
 
 #include <algorithm>
 #include <chrono>
-#include <cstdlib>
 #include <thread>
 #include <utility>
+
+#include "../gpu/machine.h"
+#include "datatypes.h"
+#include "kernel.h"
 
 namespace nccl_double {
 namespace {
@@ -52,23 +55,24 @@ void report_channels(Communicator& comm, const Progress& progress,
 void* start_task_event(const Plan& plan, const Task& task, void* group) {
   Communicator& comm = *plan.comm;
   EventV5 event{.parent = task.api_event, .rank = comm.rank};
-  if (task.is_p2p) {
+  if (task.is_p2p()) {
     if ((task.mask & kWantsP2p) == 0) return nullptr;
     event.type = kP2p;
-    event.p2p = {{task.function, task.receive, task.datatype, task.count, task.root, kChannels},
+    event.p2p = {{name_of(task.function), task.receive, datatype(task.type).name, task.count,
+                  task.root, kChannels},
                  group};
     return comm.profiler.start(event);
   }
   uint64_t sequence = 0;
   comm.update([&] {
-    uint64_t& launches = comm.launches_by_function[task.function];
+    uint64_t& launches = comm.launches_by_function[name_of(task.function)];
     sequence = launches;
     if (!plan.captured || (task.mask & kKernelCh) != 0) ++launches;
   });
   if ((task.mask & kWantsColl) == 0) return nullptr;
   event.type = kColl;
-  event.coll = {{sequence, task.function, task.send, task.receive, task.count, task.root,
-                 task.datatype, kChannels, 16, "RING", "LL"},
+  event.coll = {{sequence, name_of(task.function), task.send, task.receive, task.count, task.root,
+                 datatype(task.type).name, kChannels, 16, "RING", "LL"},
                 group};
   return comm.profiler.start(event);
 }
@@ -82,7 +86,7 @@ void report_tasks(const Plan& plan, const std::shared_ptr<Progress>& progress) {
   for (const Task& task : plan.tasks) {
     events.push_back(start_task_event(plan, task, group));
     // A transfer to oneself has channels but no proxy operation, hence no KernelCh events.
-    const bool to_self = task.is_p2p && task.root == comm.rank;
+    const bool to_self = task.is_p2p() && task.root == comm.rank;
     if ((task.mask & kKernelCh) != 0 && !to_self) watched.push_back(events.back());
   }
   if (!watched.empty()) {
@@ -103,50 +107,50 @@ void run_kernel(void* data) {
   comm->update([&] { progress->started = true; });
   std::this_thread::sleep_for(std::chrono::microseconds(200));
   while (kernel->stall == Stall::for_ever) pause();
-  const bool finished = comm->wait_until([&] { return kernel->stall == Stall::none; });
+  const bool finished = comm->wait_until([&] { return kernel->stall == Stall::none; }) &&
+                        move_data(*comm, kernel->plan.tasks);
   comm->update([&] {
     progress->ended = true;
     progress->aborted = !finished;
-    if (!captured) --comm->unfinished_launches;
   });
   // Nothing says when a graph is gone, so its kernel stays.
   if (!captured) delete kernel;
 }
 
-bool launches_block() {
-  const char* setting = std::getenv("CUDA_LAUNCH_BLOCKING");
-  return setting != nullptr && *setting == '1';
-}
-
 }  // namespace
+
+std::vector<Connection> claim_connections(const Plan& plan) {
+  std::vector<Connection> missing;
+  for (const Task& task : plan.tasks) {
+    Connection needed{Lane::collectives, 0, false};
+    if (task.is_p2p()) needed = {Lane::messages, task.root, task.function == Function::send};
+    if (plan.comm->connections.insert(needed).second) missing.push_back(needed);
+  }
+  return missing;
+}
 
 ncclResult_t launch(Plan plan) {
   Communicator& comm = *plan.comm;
   // Collectives go first and by size, not in the order of the calls.
   std::stable_sort(plan.tasks.begin(), plan.tasks.end(), [](const Task& a, const Task& b) {
-    return !a.is_p2p && (b.is_p2p || a.bytes > b.bytes);
+    return !a.is_p2p() && (b.is_p2p() || a.bytes > b.bytes);
   });
   // On one node only KernelCh gives the proxy work, and only that work needs a host callback.
-  const bool from_stream = (plan.captured || launches_block()) && (plan.mask & kKernelCh) != 0;
+  const bool from_stream = (plan.captured || gpu::is_switched_on("CUDA_LAUNCH_BLOCKING")) &&
+                           (plan.mask & kKernelCh) != 0;
   auto* kernel = new Kernel{plan, comm.next_stall.exchange(Stall::none), from_stream};
   const std::shared_ptr<Progress> progress = kernel->progress;
-  const int launches = plan.captured ? 0 : 1;
 
   void* event = nullptr;
   if ((plan.mask & kKernelLaunch) != 0) {
-    event = comm.profiler.start(
-        {.type = kKernelLaunch, .parent = plan.group_api_event, .launch_stream = plan.stream});
+    event = comm.profiler.start({.type = kKernelLaunch,
+                                 .parent = plan.group_api_event,
+                                 .launch_stream = plan.streams.front()});
   }
-  comm.update([&] { comm.unfinished_launches += launches; });
-  const ncclResult_t result = enqueue_on_stream(comm.gpu, plan.stream, run_kernel, kernel);
+  const ncclResult_t result =
+      launch_kernel(comm.gpu, plan.streams, comm.last_kernel, run_kernel, kernel);
   Profiler::stop(event);
-
-  if (result != ncclSuccess) {
-    comm.update([&] { comm.unfinished_launches -= launches; });
-    delete kernel;
-  } else if (!from_stream) {
-    report_tasks(plan, progress);
-  }
+  if (result == ncclSuccess && !from_stream) report_tasks(plan, progress);
   return result;
 }
 

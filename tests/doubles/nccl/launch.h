@@ -1,38 +1,28 @@
 // Part of the NCCL test double: puts work on a stream, and tells the profiler plugin of it. A host
-// function stands in for the kernel. It moves no data and waits for no peer.
+// function stands in for the kernel.
 #pragma once
 
-#include <cstddef>
 #include <memory>
 #include <vector>
 
 #include "communicator.h"
+#include "task.h"
 
 namespace nccl_double {
 
-// One collective, or one side of a point-to-point transfer.
-struct Task {
-  bool is_p2p = false;
-  const char* function = nullptr;
-  const void* send = nullptr;
-  void* receive = nullptr;  // The buffer of a transfer, in either direction.
-  size_t count = 0;
-  const char* datatype = nullptr;
-  size_t bytes = 0;
-  int root = 0;  // The peer of a transfer.
-  int mask = 0;
-  void* api_event = nullptr;
-};
-
-// What one group gives one communicator to do on one stream.
+// What one group gives one communicator to do. It takes one kernel.
 struct Plan {
   std::shared_ptr<Communicator> comm;
-  cudaStream_t stream = nullptr;
+  std::vector<cudaStream_t> streams;
   bool captured = false;
   int mask = 0;
   void* group_api_event = nullptr;
   std::vector<Task> tasks;
 };
+
+// NCCL connects lazily: for the first collective, and for the first message to or from each peer.
+// Gives what the plan needs and no earlier one did.
+std::vector<Connection> claim_connections(const Plan& plan);
 
 ncclResult_t launch(Plan plan);
 

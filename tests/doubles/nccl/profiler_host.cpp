@@ -12,7 +12,7 @@
 namespace nccl_double {
 namespace {
 
-std::mutex mutex;
+std::mutex plugin_mutex;
 int users = 0;
 bool gave_up = false;
 void* library = nullptr;
@@ -91,7 +91,7 @@ void* start_v4(void* context, const EventV5& event) {
 }  // namespace
 
 void Profiler::attach(uint64_t hash, const char* name, int size, int rank) {
-  const std::lock_guard lock(mutex);
+  const std::lock_guard lock(plugin_mutex);
   if (users == 0 && (gave_up || !load())) {
     gave_up = true;
     return;
@@ -105,7 +105,7 @@ void Profiler::attach(uint64_t hash, const char* name, int size, int rank) {
 }
 
 void Profiler::detach() {
-  const std::lock_guard lock(mutex);
+  const std::lock_guard lock(plugin_mutex);
   if (!attached_) return;
   attached_ = false;
   if (context_ != nullptr) (v5 != nullptr ? v5->finalize : v4->finalize)(context_);
