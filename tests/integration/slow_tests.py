@@ -59,6 +59,7 @@ PATTERNS = {
         test_verdict[* !*-openmpi] !*-mpich] !*[evaluation_error] !*[oom_skips_step]
         !*[early_stop_on_one_rank] !*[skipped_new_group]
     """,
+    "test_simulator.py": "test_torch_moves_data[lazy] test_torch_moves_data[2.11]",
     "test_slurm.py": "*",
     "test_timeline.py": "*",
     "test_torch_extension.py": "*",
