@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from harness import JOBS, torchrun
+from harness import JOBS, ROOT, torchrun
 
 SOURCE = JOBS / "torch_extension.cpp"
 SHOW_STACKS = {"TORCH_SHOW_CPP_STACKTRACES": "1"}
@@ -44,8 +44,11 @@ def test_storage_guard(sandbox, venv, prelude):
 
     guarded = sandbox.run(torchrun(venv, 1, source), env=SHOW_STACKS)
     guarded.assert_healthy()
-    assert outcomes(guarded) == {"undefined": "value", "sparse": "value", "dense": "value"}
-    assert throws(guarded) == []
+    if venv == ROOT / ".venv":  # The current torch needs no guard, and gets none.
+        assert outcomes(guarded) == {"undefined": "error", "sparse": "error", "dense": "value"}
+    else:
+        assert outcomes(guarded) == {"undefined": "value", "sparse": "value", "dense": "value"}
+        assert throws(guarded) == []
 
     # Without the guard, this is the bug, and `ranktrace throws` says who is throwing.
     unguarded = sandbox.run(

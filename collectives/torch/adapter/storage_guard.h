@@ -6,10 +6,20 @@
 #include <ATen/SparseCsrTensorImpl.h>
 #include <ATen/SparseTensorImpl.h>
 #include <ATen/core/ivalue.h>
+#if __has_include(<torch/headeronly/version.h>)
+#include <torch/headeronly/version.h>
+#else
+#include <torch/csrc/api/include/torch/version.h>
+#endif
 
 #include "collectives/torch/host.h"
 
 namespace ranktrace::collectives::torch::adapter {
+
+// ProcessGroupNCCL gives its Future such a tensor, off the root of a scatter or a gather. Its
+// successor does not, and is the only NCCL back end from torch 2.16 on.
+inline constexpr bool kTorchNeedsStorageGuard =
+    TORCH_VERSION_MAJOR == 2 && TORCH_VERSION_MINOR < 16;
 
 // True for the usual values, which are then passed on untouched.
 inline bool plainly_has_storage(const c10::IValue& value) {
@@ -36,7 +46,7 @@ inline void add_with_storage(const at::Tensor& tensor, c10::List<at::Tensor>& te
 
 inline OpaqueVector guarded_extract_storages(const void* boxed, ExtractStorages real) {
   const auto& value = *static_cast<const c10::IValue*>(boxed);
-  if (plainly_has_storage(value)) return real(boxed);
+  if (!kTorchNeedsStorageGuard || plainly_has_storage(value)) return real(boxed);
 
   c10::List<at::Tensor> tensors;
   if (value.isPyObject()) {
