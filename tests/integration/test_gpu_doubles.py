@@ -171,7 +171,7 @@ def test_cupti_mode_steps_aside_for_a_profiler(sandbox):
 
 
 def test_under_torch_an_nccl_call_is_a_child_and_gives_completion(sandbox, venv):
-    """torch's own NCCL backend needs a GPU, so a kernel of ours stands in its place."""
+    """A kernel of ours stands in for a back end that calls NCCL."""
     script = sandbox.write(
         "job.py",
         f"""
@@ -188,6 +188,8 @@ def test_under_torch_an_nccl_call_is_a_child_and_gives_completion(sandbox, venv)
         cuda.cuInit(0)
         cuda.cuDevicePrimaryCtxRetain(ctypes.byref(context), dist.get_rank())
         cuda.cuCtxSetCurrent(context)
+        data = ctypes.c_void_p()
+        assert cuda.cuMemAlloc_v2(ctypes.byref(data), ctypes.c_size_t(16)) == 0
         nccl.ncclGetUniqueId(ctypes.byref(unique))
         shared = [bytes(unique)]
         dist.broadcast_object_list(shared)
@@ -195,7 +197,6 @@ def test_under_torch_an_nccl_call_is_a_child_and_gives_completion(sandbox, venv)
         assert nccl.ncclCommInitRank(ctypes.byref(comm), 2, unique, dist.get_rank()) == 0
 
         def all_reduce(tensors, *_):
-            data = ctypes.c_void_p(tensors[0].data_ptr())
             assert nccl.ncclAllReduce(data, data, ctypes.c_size_t(4), 7, 0, comm, None) == 0
             done = torch.futures.Future()
             done.set_result(tensors)

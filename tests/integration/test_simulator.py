@@ -348,6 +348,27 @@ def test_a_graph_can_be_cloned_and_captured_in_another(sandbox):
     )
 
 
+def test_a_user_object_goes_with_the_last_launch_of_its_graph(sandbox):
+    check_calls(
+        sandbox,
+        """
+        ends, graph, go = [], c_void_p(), threading.Event()
+        hold = CFUNCTYPE(None, c_void_p)(lambda _: go.wait() and None)
+        destructor = CFUNCTYPE(None, c_void_p)(ends.append)
+        assert runtime.cudaStreamBeginCapture(stream, GLOBAL) == 0
+        assert runtime.cudaLaunchHostFunc(stream, hold, None) == 0
+        assert runtime.cudaStreamEndCapture(stream, byref(graph)) == 0
+        owned = made(runtime.cudaUserObjectCreate, c_void_p(7), destructor, 1, 1)
+        assert runtime.cudaGraphRetainUserObject(graph, owned, 1, 1) == 0
+        executable = made(runtime.cudaGraphInstantiate, graph, c_uint64(0))
+        assert runtime.cudaGraphDestroy(graph) == runtime.cudaGraphLaunch(executable, stream) == 0
+        assert runtime.cudaGraphExecDestroy(executable) == 0 and ends == []
+        go.set()
+        assert runtime.cudaStreamSynchronize(stream) == 0 and ends == [7]
+        """,
+    )
+
+
 def test_a_capture_must_join_its_streams(sandbox):
     check_calls(
         sandbox,

@@ -84,12 +84,15 @@ CUresult cuGraphExecDestroy(CUgraphExec executable) {
   return gpu::call(__func__, [&] { delete executable; });
 }
 
-// As in CUDA, the destructor runs on a thread of the driver.
+// The destructor runs as soon as the last reference goes. CUDA may run it later, but torch's needs
+// its group to be alive, and the double of NCCL does not wait for graphs as the real one does.
 CUresult cuUserObjectCreate(CUuserObject* object, void* data, CUhostFn destroy, unsigned references,
                             unsigned /*flags*/) {
-  const auto destroy_later = [destroy](void* unused) { std::thread(destroy, unused).detach(); };
+  const auto destructor = [destroy](void* object_data) {
+    gpu::run_unlocked([&] { destroy(object_data); });
+  };
   return gpu::call(__func__, [&] {
-    *object = new CUuserObject_st{{data, destroy_later}, references};
+    *object = new CUuserObject_st{{data, destructor}, references};
   });
 }
 

@@ -14,9 +14,10 @@ void work_through(CUstream stream) {
   while (true) {
     stream->has_news.wait(lock(), [&] { return !stream->queue.empty() || stream->destroyed; });
     if (stream->queue.empty()) break;
-    const Task task = std::move(stream->queue.front());
+    Task task = std::move(stream->queue.front());
     stream->queue.pop_front();
     if (task && stream->context->sticky_error == CUDA_SUCCESS) task(stream->context);
+    task = nullptr;  // What it kept alive goes before the host hears of its end.
     ++stream->finished;
     announce_change();
   }
