@@ -61,12 +61,13 @@ std::vector<ActorId> WaitGraph::behind(ActorId leader) const {
     }
     visit(actor.may_wait_for);
   }
-  // Work that was only posted comes last, however old it is.
+  // Work that was only posted comes last, however old it is. A GPU's collective is never that.
   const uint64_t awaited = actors[leader].waits() ? actors[leader].operation->number : 0;
   const auto order = [&](ActorId id) {
     const Operation* operation = actors[id].operation;
     const uint64_t number = operation == nullptr ? 0 : operation->number;
-    return std::tuple(number < awaited, number, id == leader);
+    const bool is_collective_on_gpu = actors[id].is_stream && !operation->is_message();
+    return std::tuple(number < awaited && !is_collective_on_gpu, number, id == leader);
   };
   std::sort(found.begin(), found.end(),
             [&](ActorId left, ActorId right) { return order(left) < order(right); });

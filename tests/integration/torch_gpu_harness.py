@@ -20,6 +20,9 @@ BACKENDS = {
     "2.11": ("2.11", "nccl"),
 }
 
+# After a timeout, torch waits for 15 s or four times that before it ends a rank.
+SHORT_AFTERMATH = {"TORCH_NCCL_WAIT_TIMEOUT_DUMP_MILSEC": 1000}
+
 
 def torch_environment(release):
     """The virtual environment of "current", "2.11" or "2.4", or a skip."""

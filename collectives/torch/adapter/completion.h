@@ -3,6 +3,7 @@
 
 #include <cxxabi.h>
 
+#include <torch/csrc/distributed/c10d/ProcessGroup.hpp>
 #include <torch/csrc/distributed/c10d/Work.hpp>
 
 #include "collectives/torch/adapter/arguments.h"

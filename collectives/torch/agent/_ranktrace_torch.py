@@ -76,8 +76,7 @@ def _reconfiguring(method: Any) -> Any:
             error.__traceback__ = error.__traceback__ and error.__traceback__.tb_next
             raise
         with contextlib.suppress(Exception):
-            if group._id() in _first_world:
-                _first_world[0] = 0
+            _forget_first_world(group._id())
             _add_group(group, f"{group.group_name}:{opts.uuid}", ())
         return work
 
@@ -171,6 +170,7 @@ def _sync_groups(operation: int) -> None:
     groups = {group._id(): group for group in c10d._world.pg_group_ranks if hasattr(group, "_id")}
     for address in _known_groups - groups.keys():
         plugin.remove_group(address)
+        _forget_first_world(address)
     if not _first_world and world is not None:
         _first_world.append(world._id())
     for address in groups.keys() - _known_groups:
@@ -183,6 +183,12 @@ def _sync_groups(operation: int) -> None:
             _add_group(group, f"{group.group_name}:{members}", ())
     _known_groups.clear()
     _known_groups.update(groups)
+
+
+def _forget_first_world(address: int) -> None:
+    """A later group may get its address."""
+    if address in _first_world:
+        _first_world[0] = 0
 
 
 def _add_group(group: Any, name: str, members: tuple[int, ...]) -> None:
