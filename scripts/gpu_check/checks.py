@@ -21,6 +21,7 @@ Judge = Callable[[Run], str]
 MODES = {
     "default": {},
     "sync": {"RANKTRACE_CUDA_SYNC": "1"},
+    "marks": {"RANKTRACE_CUDA_GRAPH_MARKS": "1"},
     "cupti": {"RANKTRACE_CUPTI": "1"},
     "no_events": {"RANKTRACE_CUDA_EVENTS": "0"},
 }
@@ -78,6 +79,10 @@ def repro_checks(repros: dict[str, Judge]) -> dict[str, Check]:
 def complete_torch(bench: Bench) -> str:
     bench.require_gpu()
     return judge.all_completed(bench.run("healthy_all_gather_object"))
+
+
+def marked_graph(bench: Bench) -> str:
+    return judge.captured(bench.run("healthy_cuda_graph", "marks", env=MODES["marks"]))
 
 
 def buffer_kind(name: str) -> Check:
@@ -152,14 +157,13 @@ def assumption(judge_run: Judge) -> Check:
 
 CHECKS: dict[str, Check] = {
     "adapter/compiles": Bench.adapter,
-    "cuda/time_across_streams": assumption(judge_probes.time_across_streams),
-    "cuda/record_cost": assumption(judge_probes.record_cost),
     "cuda/capture_handle": assumption(judge_probes.capture_handle),
     "cuda/replay_bracket": assumption(judge_probes.replay_bracket),
     **repro_checks(FIRST_TORCH_REPROS),
     "overhead/transformer": transformer_overhead,
     **repro_checks(FURTHER_TORCH_REPROS),
     "events/complete_torch": complete_torch,
+    "events/marked_graph": marked_graph,
     "profiler/default": partial(torch_profiler, "default"),
     "sync/torch": partial(sync_mode, "illegal_address"),
     **repro_checks(MPI_REPROS),

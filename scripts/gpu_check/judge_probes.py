@@ -15,8 +15,6 @@ STORAGE = {
     "freed": "unregistered",
     "short": "overrun",
 }
-# The host learns of an event a little late, and the two clocks drift.
-CLOCK_SLACK_MS, CLOCK_SLACK_SHARE = 2.0, 0.01
 # A spinning kernel counts cycles, so its time follows the GPU's clock.
 REPLAY_SLACK_SHARE = 0.25
 # Student's t for an interval of 95%, from one degree of freedom fewer than there are rounds.
@@ -106,27 +104,6 @@ def step_overhead(traced: Sequence[float], plain: Sequence[float]) -> str:
     figures = f"{ratio:.3f}x a step ({before:.2f} to {after:.2f} ms)"
     figures += f", between {least:.3f}x and {most:.3f}x with 95% confidence"
     return f"cannot tell it from noise: {figures}" if least <= 1 <= most else figures
-
-
-def time_across_streams(run: Run) -> str:
-    pattern = r"across streams: (-?[\d.]+) ms by events, ([\d.]+) ms by the host"
-    printed(run, pattern, "a time across streams")
-    times = [(float(events), float(host)) for events, host in re.findall(pattern, run.log)]
-    for events, host in times:
-        agrees = abs(events - host) <= CLOCK_SLACK_MS + CLOCK_SLACK_SHARE * host
-        require(agrees, f"two streams' events are {events} ms apart, but {host} ms by the host")
-    worst = max(abs(events - host) for events, host in times)
-    return f"{len(times)} times between two streams are within {worst:.3f} ms of the host's clock"
-
-
-def record_cost(run: Run) -> str:
-    pattern = r"a record {} timing: ([\d.]+) us on the host, ([\d.]+) us on the GPU"
-    timed, bare = (printed(run, pattern.format(kind), "a cost") for kind in ("with", "without"))
-    costs = []
-    for field, where in ((1, "to call from Python"), (2, "on the GPU, with an empty kernel")):
-        before, after = float(bare[field]), float(timed[field])
-        costs.append(f"{after - before:+.2f} us {where} ({before:.2f} to {after:.2f} us)")
-    return "timing adds " + "; ".join(costs)
 
 
 def capture_handle(run: Run) -> str:

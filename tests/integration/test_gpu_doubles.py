@@ -1,5 +1,8 @@
 """Tier 3: doubles of current NCCL, of its profiler interface and of CUPTI."""
 
+import re
+import subprocess
+
 import pytest
 
 from doubles_harness import (
@@ -9,10 +12,11 @@ from doubles_harness import (
     new_nccl_environment,
     run_cupti,
     run_new_nccl,
+    start_new_nccl,
     users_profiler,
 )
 from gpu_harness import nccl_operations, simulator, suspect_lines
-from harness import LIBRARY, marked_lines, torchrun
+from harness import LIBRARY, ROOT, marked_lines, torchrun
 
 COLLECTIVES = [
     "AllReduce",
@@ -24,6 +28,14 @@ COLLECTIVES = [
     "Gather",
     "Scatter",
 ]
+
+# The calls of nccl.h that neither wait for other ranks nor take a place among the collectives.
+LOCAL_CALLS = """
+    CommCount CommCuDevice CommUserRank CommQueryProperties CommMemStats CommRegister CommDeregister
+    GetErrorString GetLastError GetUniqueId GetVersion ResetDebugInit SetEncryption MemAlloc MemFree
+    RedOpCreatePreMulSum RedOpDestroy WinGetUserPtr LLA2ACalcSlots Param.* Team.*
+    Get.*DevicePointer Get.*DeviceLeInfo .*CreateRequirement
+"""
 
 
 def line_of(marker):
@@ -77,6 +89,32 @@ def test_every_current_call_is_tagged_and_all_ranks_agree_on_the_groups(sandbox)
     assert members(8) == {0: [0, 1], 1: [0, 1], 2: [2, 3], 3: [2, 3]}
     simulated = next(each for each in by_rank[0] if each["receive"]["count"] == 1)
     assert simulated["sequence"] is None
+
+
+def test_every_call_of_the_headers_is_hooked_or_local():
+    nccl_double()
+    folder = next(ROOT.glob(".venv/lib/python3*/site-packages/nvidia/nccl/include"))
+    text = "".join((folder / name).read_text() for name in ("nccl.h", "nccl_device/host.h"))
+    declared = set(re.findall(r"\bnccl([A-Z]\w*)\(", text))
+    symbols = subprocess.check_output(["nm", "-D", "--defined-only", LIBRARY], text=True)
+    hooked = set(re.findall(r" T nccl(\w+)", symbols))
+    local = {name for name in declared if re.fullmatch("|".join(LOCAL_CALLS.split()), name)}
+    assert declared - local == hooked
+
+
+def test_windows_and_suspension_are_collectives(sandbox):
+    result = run_new_nccl(sandbox, "configure")
+    result.assert_healthy()
+    for operations in nccl_operations(result):
+        found = [(op["name"], op["sequence"]) for op in operations if op["kind"] == "configure"]
+        assert found == [("ncclCommWindowRegister", 2), ("ncclCommSuspend", 3), ("ncclCommResume", 4)]
+
+
+def test_a_rank_that_is_late_for_a_window_is_named(sandbox):
+    job = start_new_nccl(sandbox, "late_for_window", env={"RANKTRACE_STALL_SECONDS": 2})
+    sandbox.wait_for_output("wait for rank 1 in ncclCommWindowRegister")
+    job.terminate()
+    sandbox.finish().assert_blames("stuck", [1], NEW_NCCL_JOB, "late_for_window")
 
 
 def test_an_error_in_a_group_is_blamed_on_its_call(sandbox):

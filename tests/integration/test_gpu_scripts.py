@@ -402,11 +402,6 @@ def probed(*lines):
     return Run(SOURCES["event_behaviour"], 0, "\n".join(lines), {})
 
 
-def across(*by_events):
-    line = "across streams: {} ms by events, 100.0 ms by the host"
-    return probed(*map(line.format, by_events))
-
-
 def handles(*graphs):
     return probed("graphs: {} at the start, {} on a fork, {} at the end".format(*graphs))
 
@@ -452,10 +447,6 @@ NOTICE, ENDED = (
 )
 OLD_WATCHDOG = "[Rank 0] Watchdog caught collective operation timeout: WorkNCCL(SeqNum=4"
 NEW_WATCHDOG = "Aborting process on rank 0 due to timeout - timeout watchdog detected operation"
-COSTS = probed(
-    "a record with timing: 2.5 us on the host, 4.0 us on the GPU",
-    "a record without timing: 1.0 us on the host, 2.0 us on the GPU",
-)
 REFUSED = probed("cuEventElapsedTime_v2 returned error 400")
 
 ACCEPTED = [
@@ -464,8 +455,6 @@ ACCEPTED = [
     (judge.watchdog_timeout, [timed_out(NOTICE, NEW_WATCHDOG)], "stuck at watchdog_timeout.py:"),
     (judge.out_of_order, [disordered("deadlock")], "deadlock on rank 1 at extra_backward.py:"),
     (judge.slow_gpu, [slow()], "clocks: 345 MHz"),
-    (judge_probes.time_across_streams, [across(100.1, 99.7)], "within 0.300 ms"),
-    (judge_probes.record_cost, [COSTS], "+1.50 us to call from Python (1.00 to 2.50 us); +2.00 us"),
     (judge_probes.capture_handle, [handles("0x1", "0x1", "0x1")], "the graph that its end returns"),
     (judge_probes.replay_bracket, [replayed(201.0)], "201.0 ms apart"),
     (judge.healthy, [made(GOOD)], "healthy"),
@@ -506,9 +495,7 @@ REJECTED = [
     (judge.slow_gpu, [slow("the time went on its GPU")], "no clock"),
     (judge_probes.step_milliseconds, [stepped(9, steps=101), True], "not every timed step"),
     (judge_probes.step_milliseconds, [stepped(9, kind="straggler"), True], "false alarm"),
-    (judge_probes.time_across_streams, [across(100.1, 50.0)], "50.0 ms apart"),
-    (judge_probes.time_across_streams, [across(-100.0)], "-100.0 ms apart"),
-    (judge_probes.time_across_streams, [REFUSED], "returned error 400"),
+    (judge_probes.replay_bracket, [REFUSED], "returned error 400"),
     (judge_probes.capture_handle, [handles("0x1", "0x1", "0x2")], "several graphs"),
     (judge_probes.capture_handle, [handles("0x1", "0x0", "0x1")], "several graphs"),
     (judge_probes.replay_bracket, [replayed(0.1)], "0.1 ms apart"),

@@ -286,6 +286,22 @@ void bad_root() {
   CHECK(ncclGroupEnd());                                                 // <- group_end
 }
 
+// These block until every member has called them. Giving a window back is each rank's own affair.
+void configure() {
+  ncclWindow_t window = nullptr;
+  CHECK(ncclCommWindowRegister(world, input, kCount, &window, 0));
+  if (rank != 2) CHECK(ncclCommWindowDeregister(world, window));
+  CHECK(ncclCommSuspend(world, NCCL_SUSPEND_MEM));
+  CHECK(ncclCommResume(world));
+  use(world, kCount);
+  if (rank == 2) CHECK(ncclCommWindowDeregister(world, window));
+}
+
+void late_for_window() {
+  if (rank == 1) sleep(3600);  // <- late_for_window
+  configure();
+}
+
 struct Scenario {
   std::string_view name;
   void (*run)();
@@ -296,7 +312,9 @@ constexpr Scenario kScenarios[] = {{"all", all},
                                    {"graph", graph},
                                    {"async_error", async_error},
                                    {"null_gather", null_gather},
-                                   {"bad_root", bad_root}};
+                                   {"bad_root", bad_root},
+                                   {"configure", configure},
+                                   {"late_for_window", late_for_window}};
 
 void run(const Scenario& scenario) {
   MPI_Comm_rank(MPI_COMM_WORLD, &rank);

@@ -1,9 +1,7 @@
-"""Print what CUDA's events say across streams and around a graph's replay, and what they cost."""
+"""Print which graph a capture gives, and what CUDA's events say around its replay."""
 
 import ctypes
-import statistics
 import sys
-import time
 from ctypes import byref, c_float, c_int, c_uint64, c_void_p
 
 import torch
@@ -11,11 +9,9 @@ import torch.distributed as dist
 
 from job_setup import cycles, start
 
-WITH_TIMING, WITHOUT_TIMING = 0, 2  # CUevent_flags
+WITH_TIMING = 0  # CUevent_flags
 NOT_READY = 600
 GLOBAL_CAPTURE = 0
-# Few enough that the launch queue never fills, which would make a record wait for the GPU.
-RECORDS, ROUNDS = 200, 9
 
 start(needs_gpu=True)
 major = int(torch.version.cuda.split(".")[0])
@@ -33,14 +29,9 @@ def handle(stream: torch.cuda.Stream) -> c_void_p:
     return c_void_p(stream.cuda_stream)
 
 
-def new_event(flags: int = WITH_TIMING) -> c_void_p:
-    event = c_void_p()
-    call("cuEventCreate", byref(event), flags)
-    return event
-
-
 def mark(stream: torch.cuda.Stream) -> c_void_p:
-    event = new_event()
+    event = c_void_p()
+    call("cuEventCreate", byref(event), WITH_TIMING)
     call("cuEventRecord", event, handle(stream))
     return event
 
@@ -50,10 +41,8 @@ def spin(stream: torch.cuda.Stream, seconds: float) -> None:
         torch.cuda._sleep(cycles(seconds))
 
 
-def reached(event: c_void_p) -> float:
-    """When the host saw the event complete, in milliseconds."""
+def reached(event: c_void_p) -> None:
     call("cuEventSynchronize", event)
-    return time.perf_counter() * 1e3
 
 
 def between(earlier: c_void_p, later: c_void_p) -> float:
@@ -62,46 +51,6 @@ def between(earlier: c_void_p, later: c_void_p) -> float:
     version = "_v2" if hasattr(driver, "cuEventElapsedTime_v2") else ""
     call(f"cuEventElapsedTime{version}", byref(milliseconds), earlier, later)
     return milliseconds.value
-
-
-def time_across_streams() -> None:
-    """The streams never wait for each other, and the GPU is idle for a part of the time."""
-    for pause in (0.05, 0.2, 1.0):
-        spin(first, 0.01)
-        earlier = mark(first)
-        begin = reached(earlier)
-        time.sleep(pause)
-        spin(second, 0.05)
-        later = mark(second)
-        by_host = reached(later) - begin
-        by_events = between(earlier, later)
-        print(f"across streams: {by_events:.3f} ms by events, {by_host:.3f} ms by the host")
-
-
-def time_records(events: list[c_void_p]) -> tuple[float, float]:
-    """Microseconds for one record on the host, and for a short kernel with a record on the GPU."""
-    record, stream, on_host = driver.cuEventRecord, handle(first), []
-    # Holds the stream until everything is queued, so that the GPU never waits for the host.
-    spin(first, 0.05)
-    earlier = mark(first)
-    for event in events:
-        spin(first, 0)
-        begin = time.perf_counter()
-        error = record(event, stream)
-        on_host.append(time.perf_counter() - begin)
-        assert not error, f"cuEventRecord returned error {error}"
-    later = mark(first)
-    reached(later)
-    return statistics.median(on_host) * 1e6, between(earlier, later) * 1e3 / len(events)
-
-
-def compare_records() -> None:
-    kinds = {"with": WITH_TIMING, "without": WITHOUT_TIMING}
-    events = {kind: [new_event(flags) for _ in range(RECORDS)] for kind, flags in kinds.items()}
-    rounds = [{kind: time_records(events[kind]) for kind in kinds} for _ in range(ROUNDS)]
-    for kind in kinds:
-        host, gpu = map(statistics.median, zip(*(times[kind] for times in rounds)))
-        print(f"a record {kind} timing: {host:.3f} us on the host, {gpu:.3f} us on the GPU")
 
 
 def forked_step() -> None:
@@ -154,7 +103,5 @@ def time_replay(graph: c_void_p) -> None:
 
 forked_step()  # Loads the kernel.
 torch.cuda.synchronize()
-time_across_streams()
-compare_records()
 time_replay(capture_step())
 dist.destroy_process_group()

@@ -1,5 +1,5 @@
 """Replay one graph for short requests and one for long ones; on one GPU, the second one spins."""
-# repro: env=RANKTRACE_STALL_SECONDS=4 stop_after=spinning+10
+# repro: env=RANKTRACE_STALL_SECONDS=4,RANKTRACE_CUDA_GRAPH_MARKS=1 stop_after=spinning+10
 
 import sys
 

@@ -18,10 +18,8 @@ KILL_SECONDS = 2
 def environment_of(job: Path, inherited: Mapping[str, str] = os.environ) -> dict[str, str]:
     defaults = {"GLOO_SOCKET_IFNAME": "lo", "NCCL_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"}
     environment = {**defaults, **inherited}
-    if setting := options_of(job).get("env"):
-        name, value = setting.split("=", 1)
-        environment[name] = value
-    return environment
+    settings = filter(None, options_of(job).get("env", "").split(","))
+    return environment | dict(setting.split("=", 1) for setting in settings)
 
 
 def traced(command: Sequence[str], records: Path) -> list[str]:
