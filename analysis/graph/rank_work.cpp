@@ -246,7 +246,9 @@ const Operation* RankWork::gpu_frontier() const {
 
 RankWork work_at(const Record& rank, int64_t moment) {
   const auto departure = departure_time(rank);
-  const bool has_ended = (departure && *departure < moment && !may_come_back(rank)) ||
+  // On its way out, a rank may still wait for its last collectives until it gives them up.
+  const bool has_left = departure && std::max(*departure, give_up_time(rank).value_or(0)) < moment;
+  const bool has_ended = (has_left && !may_come_back(rank)) ||
                          (fate_of(rank) != Fate::running && last_seen_time(rank) < moment);
   return WorkReader(rank, moment).read(has_ended);
 }

@@ -35,7 +35,8 @@ Completed latest_completed(const Draft& draft) {
       // An abort lets a stream run on, and its operations then seem to complete.
       if (operation.state == State::failed && operation.is_on_gpu()) break;
       if (operation.state == State::completed && operation.is_on_gpu() &&
-          operation.channel() == Channel::collective && !is_open_at(operation, moment))
+          operation.channel() == Channel::collective && operation.start_time <= moment &&
+          !is_open_at(operation, moment))
         raise(operation.group, operation.sequence);
     }
   }

@@ -38,6 +38,7 @@ bool is_generated(std::string_view file) {
 
 Origin python_origin(const Frame& frame, const Record& rank) {
   if (frame.origin == Origin::generated || is_generated(frame.file)) return Origin::generated;
+  if (frame.file.starts_with("<_ranktrace_")) return Origin::machinery;
   const bool is_script =
       is_any(frame.file, {"<string>", "<stdin>"}) && frame.function == "<module>";
   const bool is_library = frame.file.starts_with('<') || is_installed_python(frame.file, rank);

@@ -21,10 +21,14 @@ bool is_recent(int64_t abort_time) {
          common::now() - abort_time < timing::kAbortAftermath;
 }
 
-// Leaving aborts whatever is left, from any thread.
-bool is_finalizing(const plugin::Session& session) {
+// Leaving aborts whatever is left, from any thread. But it may first wait for the last collectives,
+// and time out. A rank that leaves because of an exception has a cause of its own.
+bool is_dropped_on_leaving(const plugin::Session& session, const format::Operation& work,
+                           int64_t now) {
   const format::Operation* last = find_outermost(session.writer.position());
-  return last != nullptr && last->tag.kind == record::OperationKind::finalize;
+  return last != nullptr && last->tag.kind == record::OperationKind::finalize &&
+         (last->handling != 0 || now - last->start_time < timing::kSettledWait ||
+          work.tag.channel() != record::Channel::collective);
 }
 
 // A receive may have been posted just in case, and a host that is far ahead of its GPU may abort
@@ -53,11 +57,12 @@ void note_abort(const Group* group, bool is_sure) {
       continue;
     has_work = true;
     has_waited = has_waited || (now - work.start_time >= timing::kSettledWait &&
+                                !is_dropped_on_leaving(*session, work, now) &&
                                 (is_sure || was_awaited(*session, work, now)));
   }
   if (has_work) last_abort_time.store(now);
   int64_t& give_up_time = session->header().progress.give_up_time;
-  if (has_waited && !is_finalizing(*session) && !is_recent(shared(give_up_time).load())) {
+  if (has_waited && !is_recent(shared(give_up_time).load())) {
     shared(session->header().failed_operations).fetch_add(1);
     shared(give_up_time).store(now);
   }

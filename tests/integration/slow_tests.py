@@ -20,6 +20,7 @@ PATTERNS = {
     """,
     "test_foreign_programs.py": "* !test_mpi4py_benchmarks*",
     "test_fuzz.py": "test_every_reader_survives_damaged_input",
+    "test_gpu_check_simulated.py": "*",
     "test_gpu_doubles.py": "test_under_torch*",
     "test_gpu_libraries.py": """
         test_nccl_is_reached_by_dlsym* test_cuda_torch_loads* test_a_cuda_error_is_known*
@@ -68,6 +69,17 @@ PATTERNS = {
         !test_python_and_native_frames_alternate[current] !test_a_python_error_gets_no_older*
         !test_ranks_started_by_multiprocessing[current-fork] !test_elastic_attempts_are_kept_apart
     """,
+    "test_torch_nccl_faults.py": """
+        * !*however_far*[current-spins] !test_fsdp2*[current-sleeps] !*watchdog*[current-sleeps-0]
+        !test_a_hung_gpu*[current-sleeps] !*to_the_network[current-sleeps-stopped]
+        !*transport_failed*[current-sleeps] !test_a_skipped_replay[current-sleeps]
+        !test_ddps*[current-sleeps] !test_a_slow_gpu*[current-sleeps]
+        !test_pending_work*[current-sleeps] !*from_split_group[current-sleeps]
+    """,
+    "test_torch_nccl_healthy.py": """
+        * !test_legal_programs*[current-sleeps] !test_each_back_end*[current-1]
+    """,
+    "test_torch_nccl_parity.py": "* !*[barrier_in_finally-current]",
     "test_torch_tags.py": """
         * !test_adapter[current] !test_fallback_without_a_compiled_adapter[current]
         !test_a_rank_with_the_adapter_agrees_with_one_without[current]

@@ -163,13 +163,13 @@ def test_a_static_nccl_is_invisible_without_the_profiler_plugin(sandbox):
 
 
 @pytest.mark.parametrize("version", [4, 5])
-def test_beside_the_hooks_the_profiler_plugin_adds_only_replays(sandbox, version):
+def test_beside_the_hooks_the_profiler_plugin_adds_nothing(sandbox, version):
     settings = {"NCCL_PROFILER_PLUGIN": LIBRARY, "NCCL_DOUBLE_PROFILER_VERSION": version}
     graph = nccl_operations(run_new_nccl(sandbox, "graph", env=settings))[0]
     reductions = [each for each in graph if each["kind"] == "all_reduce"]
     assert [each["state"] for each in reductions] == ["captured", *["completed"] * 3]
-    if version == 5:
-        assert {each["location"]["line"] for each in reductions} == {line_of("captured")}
+    lines = [each["location"]["line"] for each in reductions]
+    assert lines == [line_of("captured"), *[line_of("replay")] * 3]
     plain = nccl_operations(run_new_nccl(sandbox, "plain", env=settings))[0]
     assert [each["name"] for each in plain].count("ncclAllReduce") == 2
 

@@ -6,7 +6,7 @@ import socket
 import pytest
 
 from gpu_harness import bus_id
-from harness import HEADLINE, JOBS, marked_lines
+from harness import HEADLINE, JOBS, marked_lines, wait_for
 from torch_gpu_harness import BACKENDS, SHORT_AFTERMATH, start_torch, torch_environment
 
 JOB = JOBS / "torch_nccl_faults.py"
@@ -98,6 +98,16 @@ def test_the_watchdog_and_its_abort_are_symptoms(faults, blocking):
     after_notice = result.output[result.output.rindex(NOTICE) :]
     assert result.status != 0 and "the job goes on" not in after_notice
     assert re.search(r"\[rank[02]\]: ranktrace: victim of rank 1: all_reduce #5", result.output)
+
+
+def test_a_timeout_on_leaving_is_no_end_of_the_wait(sandbox):
+    faults = Faults(sandbox, "current-sleeps")  # There, 2.11 waits for ever.
+    job = faults.start("timeout_on_leaving", RANKTRACE_STALL_SECONDS=2)
+    sandbox.wait_for_output("Work timed out during finalize", 2)
+    wait_for(lambda: len(list(sandbox.records.glob("*/rank-*.rec"))) >= 2, "the others to end")
+    result = faults.stop(job, HEADLINE)
+    result.assert_blames("stuck", [1], JOB, "asleep")
+    assert "the job goes on" not in result.output[result.output.rindex(NOTICE) :]
 
 
 def test_pending_work_does_not_excuse_a_ranks_own_failure(faults):

@@ -35,6 +35,8 @@ EDITS = {
     },
     "spawned_rank_error": {"int(__import__('os').environ['LOCAL_RANK'])": "rank"},
 }
+# No timeout of torch 2.11 reaches a rank that waits to make a communicator.
+STOP_AFTER = {"interrupted": "training", "skipped_new_group": "verdict: rank 3 did not make"}
 
 
 def ported(name, backend):
@@ -66,8 +68,8 @@ def test_the_verdict_is_that_on_gloo(sandbox, name, way):
         job = sandbox.start([venv / "bin/python", script], env=settings)
     else:
         job = start_torch(sandbox, 4, script, venv=venv, env=SHORT_AFTERMATH)
-    if name == "interrupted":
-        sandbox.wait_for_output("training")
+    if name in STOP_AFTER:
+        sandbox.wait_for_output(STOP_AFTER[name])
         job.terminate()
     result = sandbox.finish()
     kind, ranks = EXPECTED[name]

@@ -112,6 +112,12 @@ def watchdog():
     time.sleep(3600)
 
 
+def timeout_on_leaving():
+    """The others wait only in `destroy_process_group`, which may give up without an error."""
+    shorten_timeout()
+    dist.all_reduce(read_batch(2), async_op=True)
+
+
 def own_failure():
     """Rank 1 fails while its GPU has been waiting for the others, which are only busy."""
     if IS_CULPRIT:

@@ -38,9 +38,10 @@ Outcome find_gpu_fault(const Evidence& evidence) {
       first = &rank;
     }
   }
-  if (first == nullptr || (!has_failed_rank(job) && !holds_up_a_peer(job, *first))) {
+  const auto is_in_trouble = [](const Record& rank) { return is_falling_apart(rank); };
+  if (first == nullptr ||
+      (std::ranges::none_of(job.ranks, is_in_trouble) && !holds_up_a_peer(job, *first)))
     return {};
-  }
   const Error& fault = *own_fault(*first);
   const Error* fatal = fatal_error(*first);
   Finding finding{.kind = Kind::cuda_error,

@@ -11,7 +11,11 @@ namespace {
 
 // The first of the rank's closing operations that were all made under one exception.
 const Operation* first_under_exception(const Record& rank) {
-  const Operation* last = last_operation(rank);
+  // A watchdog's abort is no step of the thread that raised.
+  const Operation* last = find_latest(rank, [](const Operation& each) {
+    return each.handling || each.runtime != Runtime::nccl ||
+           each.tag.kind != OperationKind::free_group;
+  });
   if (last == nullptr || !last->handling) return nullptr;
   const Error& handled = *last->handling;
   if (handled.kind != ErrorKind::python_exception || is_control_flow(handled) ||
@@ -21,8 +25,9 @@ const Operation* first_under_exception(const Record& rank) {
   const Operation* first = last;
   while (first != rank.operations.data() && (first - 1)->handling == last->handling) --first;
   // An exception that a failed operation raised is the victim's, whatever it is called.
-  const bool follows_failure =
-      first != rank.operations.data() && (first - 1)->state == State::failed;
+  const bool follows_failure = first != rank.operations.data() &&
+                               (first - 1)->state == State::failed &&
+                               (first - 1)->end_time <= first->start_time;
   return follows_failure ? nullptr : first;
 }
 

@@ -79,15 +79,25 @@ bool is_on_unshared_group(const Job& job, const Record& rank, const Operation& o
   });
 }
 
+// All members of the parent take part in that, and not only those of the new group.
+bool splits_communicator(const Call& call) {
+  return find_latest(*call.rank, [&](const Operation& each) {
+           return each.parent == call.operation->number && each.channel() == Channel::collective;
+         }) != nullptr;
+}
+
 // Some jobs get away with it, as long as no later group has members from both sides.
-bool has_done_harm(const Evidence& evidence, const Operation& skipped, const RankSet& skippers,
+bool has_done_harm(const Evidence& evidence, const Call& call, const RankSet& skippers,
                    bool& is_waiting) {
+  const Operation& skipped = *call.operation;
+  const bool is_split = splits_communicator(call);
   std::map<uint64_t, bool> is_unshared;
   for (const Record& rank : evidence.job.ranks) {
     const Operation* open = open_operation(rank);
     const Actor& leader = evidence.graph.actors[evidence.job.index_of(rank)];
     is_waiting = leader.is_held_up() && leader.quiet_time >= timing::kSettledSetup;
     if (open == nullptr || (open->state != State::failed && !is_waiting)) continue;
+    if (is_split) return true;
     if (open->channel() == Channel::setup) {
       if (open->group == skipped.group && open->sequence >= skipped.sequence) return true;
       continue;
@@ -113,7 +123,7 @@ std::optional<Finding> find_skip_among(const Evidence& evidence, const Camps& ca
       const Call& own = few.front();
       const Call& skipped = rest.front();
       bool is_waiting = false;
-      if (!has_done_harm(evidence, *skipped.operation, ranks_in(few), is_waiting)) continue;
+      if (!has_done_harm(evidence, skipped, ranks_in(few), is_waiting)) continue;
       return Finding{.what = found::SkippedGroup{skipped},
                      .kind = Kind::mismatch,
                      .culprits = ranks_in(few),

@@ -90,6 +90,11 @@ TEST(GivingUp, TheVerdictFromBeforeTheAbortStands) {
   EXPECT_EQ(outcome_of(ran_on().has_failed_call(kCuda, kIllegalAddress).exits(1)), blames(Kind::stuck, {2}));
 }
 
+TEST(GivingUp, WorkThatIsQueuedAfterTheAbortShowsNoFinishedPeer) {
+  const auto late = [] { return JobBuilder(4, Runtime::nccl).rank(2).others().queues(kAllReduce, Start::seen).after(10 * kSecond).aborts_its_work(); };
+  EXPECT_EQ(outcome_of(late().rank(2).queues(kAllReduce, Start::seen).finishes().after(kSecond)), blames(Kind::stuck, {2}));
+}
+
 TEST(GivingUp, AJobMayRecover) {
   EXPECT_EQ(outcome_of(timed_out().makes_a_communicator()), blames(Kind::healthy));
   EXPECT_EQ(outcome_of(timed_out().makes_a_communicator().raises("KeyError")), blames(Kind::exception, {0, 1}));

@@ -20,6 +20,8 @@ void change_sigterm(int how) {
 
 // The answer while a thread of this name runs with SIGTERM blocked, as one in its handler does.
 bool answer_beside_busy_thread(const char* name) {
+  // A thread that has been joined may still be on its way out, with all signals blocked.
+  EXPECT_TRUE(wait_until(30 * kSecond, [] { return !may_have_unanswered_stop(getpid()); }));
   std::atomic<bool> is_ready = false;
   const std::jthread thread([&](const std::stop_token& token) {
     pthread_setname_np(pthread_self(), name);
