@@ -4,6 +4,7 @@ add_library(ranktrace_analysis STATIC
   graph/chains.cpp
   graph/cycles.cpp
   graph/host_links.cpp
+  graph/moments.cpp
   graph/rank_links.cpp
   graph/rank_work.cpp
   graph/stream_links.cpp

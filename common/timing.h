@@ -45,6 +45,8 @@ inline constexpr int64_t kTorchrunLead = 5 * kSecond;
 inline constexpr int64_t kReactionToFailedCall = 5 * kSecond;
 // If the monitor thread has not looked at its events for so long, their states say nothing.
 inline constexpr int64_t kStaleGpuStates = 5 * kSecond;
+// The members of a collective see its end within this of each other.
+inline constexpr int64_t kSharedEndSkew = 500 * kMillisecond;
 // A rank that has aborted its work may run on for a while: torch waits for up to a minute before it
 // ends the process. One that still gets work done after this has recovered.
 inline constexpr int64_t kAbortAftermath = 2 * kMinute;

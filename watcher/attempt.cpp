@@ -132,10 +132,7 @@ Text Attempt::reply_for(const Job& job, const Diagnosis& finding, const Record& 
     report.location = report::site_of(rank, *open, symbolizer_);
   }
   if (!finding.culprits.empty() || !member_) return report::render_victim(report, finding);
-  analysis::Finding elsewhere{.culprits = member_->culprits()};
-  if (std::count(elsewhere.culprits.begin(), elsewhere.culprits.end(), rank.rank()) != 0)
-    elsewhere.culprits.clear();
-  return report::render_victim(report, elsewhere);
+  return report::render_victim(report, {.culprits = member_->culprits()});
 }
 
 Text Attempt::review() {

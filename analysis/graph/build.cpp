@@ -1,7 +1,5 @@
-#include <map>
-
 #include "analysis/graph/draft.h"
-#include "analysis/knowledge/evidence.h"
+#include "analysis/graph/moments.h"
 
 namespace ranktrace::analysis {
 namespace {
@@ -30,15 +28,7 @@ WaitGraph build_graph(const Job& job, const RankSet& fallen, Read read) {
 }  // namespace
 
 WaitGraph graph_waits(const Job& job) {
-  // One failure sets off the rest, so each node is looked at as it was at its first.
-  std::map<uint64_t, int64_t> trouble_by_node;
-  const bool is_over = has_finished(job);
-  for (const Record& rank : job.ranks) {
-    const auto time = trouble_time(rank);
-    if (!time || is_over) continue;
-    int64_t& first = trouble_by_node.try_emplace(rank.identity.node, *time).first->second;
-    first = std::min(first, *time);
-  }
+  const auto trouble_by_node = first_trouble_by_node(job);
   return build_graph(job, {}, [&](const Record& rank) {
     const auto trouble = trouble_by_node.find(rank.identity.node);
     return work_at(rank, trouble == trouble_by_node.end() ? rank.copy_time : trouble->second);

@@ -122,13 +122,15 @@ Text render_victim(const RankReport& report, const analysis::Finding& finding) {
   const bool is_culprit = finding.blames(rank.rank());
   const std::string where = name_location(report.location, " at ");
   std::string text;
-  if (is_culprit) {
+  if (is_culprit && finding.witness != nullptr) {
     text =
         fmt::format("{}{}, as on {}", report.headline, where, name_rank(finding.witness->rank()));
   } else {
     const analysis::Operation* open = analysis::open_operation(rank);
     text = (open == nullptr ? report.headline : name_operation(rank, *open) + " failed") + where;
-    if (!finding.culprits.empty()) {
+    if (is_culprit) {
+      text += "; the job's verdict names this rank as the cause";
+    } else if (!finding.culprits.empty()) {
       text = fmt::format("victim of {}: {}", name_ranks(finding.culprits), text);
     } else {
       text += rank.stop.time != 0 ? " after a request to stop" : "; the cause is not on this rank";

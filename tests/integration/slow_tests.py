@@ -79,6 +79,7 @@ PATTERNS = {
     "test_torch_nccl_healthy.py": """
         * !test_legal_programs*[current-sleeps] !test_each_back_end*[current-1]
     """,
+    "test_torch_nccl_nodes.py": "*",
     "test_torch_nccl_parity.py": "* !*[barrier_in_finally-current]",
     "test_torch_tags.py": """
         * !test_adapter[current] !test_fallback_without_a_compiled_adapter[current]

@@ -112,6 +112,16 @@ def watchdog():
     time.sleep(3600)
 
 
+def watchdog_among_nodes():
+    """No launcher ends rank 1 when the others have failed, so it wakes up and leaves."""
+    shorten_timeout()
+    if IS_CULPRIT:
+        time.sleep(20)  # <- asleep_for_a_while
+    dist.all_reduce(data)
+    torch.cuda.synchronize()
+    time.sleep(0 if IS_CULPRIT else 3600)
+
+
 def timeout_on_leaving():
     """The others wait only in `destroy_process_group`, which may give up without an error."""
     shorten_timeout()
@@ -149,6 +159,13 @@ def hung_kernel():
         data.add_(1)
     print("queued", flush=True)
     torch.cuda.synchronize()
+
+
+def hung_until_timeout():
+    shorten_timeout()
+    torch.cuda._sleep(15 * 10**9 if IS_CULPRIT else 1)
+    dist.all_reduce(data)  # <- hung_until_timeout
+    time.sleep(3600)
 
 
 def hung_under_host():

@@ -95,6 +95,13 @@ TEST(GivingUp, WorkThatIsQueuedAfterTheAbortShowsNoFinishedPeer) {
   EXPECT_EQ(outcome_of(late().rank(2).queues(kAllReduce, Start::seen).finishes().after(kSecond)), blames(Kind::stuck, {2}));
 }
 
+TEST(GivingUp, ARankOfAnotherNodeThatComesAfterTheTimeoutWasStuck) {
+  const auto comes_after = [](int64_t pause) { return JobBuilder(3, Runtime::nccl).all().of_floats(8).rank(2).is_on_another_node().others().queues(kAllReduce, Start::seen).rank(2).after(pause).queues(kAllReduce, Start::seen); };
+  const auto times_out = [](int64_t time) { return [time](Record& rank) { rank.gpu.give_up_time = rank.operations.back().end_time = time, rank.operations.back().state = record::State::failed; }; };
+  EXPECT_EQ(outcome_of(comes_after(60 * kSecond).after(10 * kSecond).aborts_its_work().others().each(times_out(11 * kSecond))), blames(Kind::stuck, {2}));
+  EXPECT_EQ(outcome_of(comes_after(5 * kSecond).after(10 * kSecond).aborts_its_work().others().each(times_out(11 * kSecond))), blames(Kind::comm_error));
+}
+
 TEST(GivingUp, AJobMayRecover) {
   EXPECT_EQ(outcome_of(timed_out().makes_a_communicator()), blames(Kind::healthy));
   EXPECT_EQ(outcome_of(timed_out().makes_a_communicator().raises("KeyError")), blames(Kind::exception, {0, 1}));

@@ -1,0 +1,75 @@
+#include "analysis/graph/moments.h"
+
+#include <algorithm>
+#include <set>
+
+#include "analysis/graph/rank_work.h"
+#include "analysis/knowledge/evidence.h"
+#include "analysis/knowledge/symptoms.h"
+#include "analysis/model/operations.h"
+#include "common/timing.h"
+
+namespace ranktrace::analysis {
+namespace {
+
+// A collective in which all wait for all ends at about the same time on each member, so the time
+// since its end means the same on any clock.
+using SharedEnd = std::pair<uint64_t, uint64_t>;
+
+bool has_shared_end(const Record& rank, const Operation& operation) {
+  if (operation.state != State::completed || operation.channel() != Channel::collective ||
+      operation.sequence == 0)
+    return false;
+  const Group* group = rank.find_group(operation.group);
+  return group != nullptr && !group->has(format::kUnaligned) && synchronizes(operation, *group);
+}
+
+template <typename Key>
+void lower(std::map<Key, int64_t>& values, const Key& key, int64_t value) {
+  int64_t& known = values.try_emplace(key, value).first->second;
+  known = std::min(known, value);
+}
+
+// From the last shared end on each of the rank's groups.
+void add_times_until(const Record& rank, int64_t timeout, std::map<SharedEnd, int64_t>& times) {
+  std::set<uint64_t> groups;
+  for (auto at = rank.operations.rbegin(); at != rank.operations.rend(); ++at) {
+    if (at->end_time < timeout && has_shared_end(rank, *at) && groups.insert(at->group).second)
+      lower(times, {at->group, at->sequence}, timeout - at->end_time);
+  }
+}
+
+}  // namespace
+
+std::map<uint64_t, int64_t> first_trouble_by_node(const Job& job) {
+  std::map<uint64_t, int64_t> by_node;
+  if (has_finished(job)) return by_node;
+  std::map<SharedEnd, int64_t> until_timeout;
+  std::set<uint64_t> nodes;
+  for (const Record& rank : job.ranks) {
+    nodes.insert(rank.identity.node);
+    const auto time = trouble_time(rank);
+    if (!time) continue;
+    lower(by_node, rank.identity.node, *time);
+    if (!rank.is_imported() && has_timed_out(rank)) add_times_until(rank, *time, until_timeout);
+  }
+  if (nodes.size() == 1 || until_timeout.empty()) return by_node;
+
+  // The rank that was awaited may have come after all, when the others had given up.
+  for (const Record& rank : job.ranks) {
+    const Operation* shared = find_latest(rank, [&](const Operation& each) {
+      return each.state == State::completed && each.channel() == Channel::collective &&
+             until_timeout.contains({each.group, each.sequence});
+    });
+    if (shared == nullptr) continue;
+    const int64_t time = shared->end_time + until_timeout.at({shared->group, shared->sequence}) +
+                         timing::kSharedEndSkew;
+    const auto is_later = [&](const Operation& each) {
+      return std::max(each.start_time, each.end_time) > time;
+    };
+    if (find_latest(rank, is_later) != nullptr) lower(by_node, rank.identity.node, time);
+  }
+  return by_node;
+}
+
+}  // namespace ranktrace::analysis
