@@ -100,12 +100,13 @@ inline constexpr Setting kTerminationLog{
     "RANKTRACE_TERMINATION_LOG", SettingType::text, "",
     "A file that gets the last verdict, such as Kubernetes' /dev/termination-log."};
 
-inline constexpr std::array kAll{
-    kEnabled,       kDir,          kLiveDir,      kCacheDir,        kJob,      kSymbolize,
-    kReportSeconds, kStallSeconds, kOnHang,       kSnapshots,       kFull,     kWatcher,
-    kErrorFile,     kTorchAdapter, kStorageGuard, kLazyTorchStacks, kCuda,     kCudaEvents,
-    kCudaSync,      kCupti,        kKeepDays,     kMetricsDir,      kOtlpFile, kTerminationLog,
-    kCudaGraphMarks};
+inline constexpr std::array kAll{kEnabled,       kDir,          kLiveDir,       kCacheDir,
+                                 kJob,           kSymbolize,    kReportSeconds, kStallSeconds,
+                                 kOnHang,        kSnapshots,    kFull,          kWatcher,
+                                 kErrorFile,     kTorchAdapter, kStorageGuard,  kLazyTorchStacks,
+                                 kCuda,          kCudaEvents,   kCudaSync,      kCudaGraphMarks,
+                                 kCupti,         kKeepDays,     kMetricsDir,    kOtlpFile,
+                                 kTerminationLog};
 
 }  // namespace setting
 

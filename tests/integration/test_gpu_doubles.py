@@ -107,7 +107,11 @@ def test_windows_and_suspension_are_collectives(sandbox):
     result.assert_healthy()
     for operations in nccl_operations(result):
         found = [(op["name"], op["sequence"]) for op in operations if op["kind"] == "configure"]
-        assert found == [("ncclCommWindowRegister", 2), ("ncclCommSuspend", 3), ("ncclCommResume", 4)]
+        assert found == [
+            ("ncclCommWindowRegister", 2),
+            ("ncclCommSuspend", 3),
+            ("ncclCommResume", 4),
+        ]
 
 
 def test_a_rank_that_is_late_for_a_window_is_named(sandbox):

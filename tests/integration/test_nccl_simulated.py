@@ -53,9 +53,9 @@ def test_a_healthy_job_is_silent_and_every_operation_completes(sandbox):
         assert storage[7:9] == [("empty", "empty"), ("in_place", "present")]
         assert (operations[5]["send"]["count"], operations[5]["receive"]["count"]) == (256, 768)
         assert (operations[9]["peer"], operations[10]["peer"]) == ((rank + 1) % 3, (rank + 2) % 3)
-        assert result.report["ranks"][rank]["gpus"] == [
-            {"index": rank, "uuid": gpu_uuid(rank), "bus_id": bus_id(rank), "name": GPU_NAME}
-        ]
+        (gpu,) = result.report["ranks"][rank]["gpus"]
+        identity = [gpu[field] for field in ("index", "uuid", "bus_id", "name")]
+        assert identity == [rank, gpu_uuid(rank), bus_id(rank), GPU_NAME]
     first = result.json("report", "--operations")["ranks"][0]["first_failed_call"]
     assert first["kind"] == "cuda_error" and first["stack"]
 

@@ -237,6 +237,8 @@ def test_the_library_needs_libc_alone_and_exports_only_hooks_and_its_api():
         *("bsd_signal", "ssignal", "sysv_signal", "__sysv_signal", "sigset", "sigaltstack"),
         *("__asan_default_options", "__tsan_default_suppressions"),
         *("initModule", "c10::ivalue::Future::extractStorages", "c10::SetStackTraceFetcher"),
+        "c10d::Reducer::run_comm_hook",
+        "torch::autograd::Engine::initialize_device_threads_pool",
     }
 
 

@@ -88,7 +88,10 @@ def test_fsdp2_names_the_module_and_the_line_of_backward(faults):
 def test_a_pipeline_is_followed_to_its_first_stage(faults):
     result = faults.run_until(NOTICE, "pipeline")
     result.assert_blames("stuck", [1], JOB, "asleep")
-    assert [(ranks, text.split()[-1]) for ranks, text in waits_of(result)] == [([2], "1"), ([0], "2")]
+    assert [(ranks, text.split()[-1]) for ranks, text in waits_of(result)] == [
+        ([2], "1"),
+        ([0], "2"),
+    ]
 
 
 @pytest.mark.parametrize("blocking", ["0", "1"])
@@ -132,8 +135,12 @@ def test_a_hung_gpu_is_named_with_what_it_last_did(faults):
         "all_reduce #2",
         line_of("last_completed"),
     )
-    assert [each["location"]["line"] for each in gpu["launches"]][-1] == marked_lines(JOB, "launch")[-1]
-    assert {each["location"]["line"] for each in gpu["launches"]} <= set(marked_lines(JOB, "launch"))
+    assert [each["location"]["line"] for each in gpu["launches"]][-1] == marked_lines(
+        JOB, "launch"
+    )[-1]
+    assert {each["location"]["line"] for each in gpu["launches"]} <= set(
+        marked_lines(JOB, "launch")
+    )
     last_words = result.output[result.output.rindex(HEADLINE) :]
     assert bus_id(1) in last_words and "spin_kernel" in last_words and "Xid 119" in last_words
 
@@ -154,7 +161,9 @@ def test_a_collective_that_all_gpus_started_points_to_the_network(faults, end):
     else:
         result = faults.run("network timeout", **silent)
     result.assert_blames("comm_error", [])
-    assert result.verdict["summary"].startswith("every GPU started all_reduce #6, and none finished")
+    assert result.verdict["summary"].startswith(
+        "every GPU started all_reduce #6, and none finished"
+    )
     for text in (
         f"the network between the GPUs of host {socket.gethostname()}",
         "NCCL has finished 5 collectives, and was given 6 on each rank",

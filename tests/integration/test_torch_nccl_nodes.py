@@ -16,7 +16,9 @@ def start(sandbox, cluster):
     def start_fault(*fault, **env):
         common = ["--nnodes=3", f"--master-addr={ADDRESSES['node-a']}", JOB, "nccl", *fault]
         launchers = [
-            shlex.join(cluster.on(name, CURRENT_TORCH / "bin/torchrun", f"--node-rank={at}", *common))
+            shlex.join(
+                cluster.on(name, CURRENT_TORCH / "bin/torchrun", f"--node-rank={at}", *common)
+            )
             for at, name in enumerate(NODES)
         ]
         settings = {"GLOO_SOCKET_IFNAME": "eth0", "RANKTRACE_STALL_SECONDS": 3, **env}

@@ -81,7 +81,10 @@ def batched():
     """The ranks list their messages in different orders."""
     for _ in range(3):
         received = number(-1)
-        calls = [dist.P2POp(dist.isend, number(RANK), RIGHT), dist.P2POp(dist.irecv, received, LEFT)]
+        calls = [
+            dist.P2POp(dist.isend, number(RANK), RIGHT),
+            dist.P2POp(dist.irecv, received, LEFT),
+        ]
         for work in dist.batch_isend_irecv(calls[:: 1 if RANK else -1]):
             work.wait()
         assert received.item() == LEFT

@@ -194,7 +194,9 @@ def _forget_first_world(address: int) -> None:
 def _add_group(group: Any, name: str, members: tuple[int, ...]) -> None:
     label = getattr(group, "group_desc", "")
     is_world = group._id() in _first_world
-    label = "default" if is_world else str(group.group_name) if label in ("", "undefined") else label
+    label = (
+        "default" if is_world else str(group.group_name) if label in ("", "undefined") else label
+    )
     rank, size = group.rank(), group.size()
     plugin.add_group(group._id(), name, label, _cpu_back_end(group), rank, size, members, is_world)
 
