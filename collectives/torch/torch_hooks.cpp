@@ -80,8 +80,9 @@ RANKTRACE_HOOK void hook_set_fetcher(void* fetcher) asm(
 RANKTRACE_HOOK void hook_set_fetcher_old_abi(void* fetcher) asm(
     "_ZN3c1020SetStackTraceFetcherESt8functionIFSsvEE");
 
-RANKTRACE_HOOK OpaquePointer hook_run_comm_hook(void* reducer,
-                                                void* bucket) asm(RANKTRACE_RUN_COMM_HOOK);
+// Its result is no C type, so it cannot have C linkage.
+[[gnu::visibility("default")]] OpaquePointer hook_run_comm_hook(void* reducer, void* bucket) asm(
+    RANKTRACE_RUN_COMM_HOOK);
 RANKTRACE_HOOK void hook_wake_autograd(void* engine) asm(RANKTRACE_WAKE_AUTOGRAD);
 
 OpaquePointer hook_run_comm_hook(void* reducer, void* bucket) {
