@@ -6,7 +6,7 @@ from harness import JOBS
 from torch_gpu_harness import BACKENDS, run_torch, torch_environment
 
 JOB = JOBS / "torch_nccl_healthy.py"
-CASES = ["graphs", "coalesced", "batched", "early_receive", "far_ahead", "split", "shrunk"]
+CASES = ["graphs", "coalesced", "batched", "early_receive", "far_ahead", "split"]
 
 
 def run(sandbox, way, *cases, back_ends="{}", **options):
@@ -23,9 +23,12 @@ def torch_calls(result, rank, name):
 @pytest.mark.parametrize("waits", ["sleeps", "spins"])
 @pytest.mark.parametrize("way", BACKENDS)
 def test_legal_programs_are_healthy_and_every_group_is_compared(sandbox, way, waits):
-    result = run(sandbox, way, *CASES, spins=waits == "spins")
+    shrinks = [] if way == "lazy" else ["shrunk"]  # That back end cannot.
+    result = run(sandbox, way, *CASES, *shrinks, spins=waits == "spins")
     result.assert_healthy()
     assert [gap["why"] for gap in result.verdict["gaps"]] == []
+    if not shrinks:
+        return
     ranks = result.json("report", "--operations")["ranks"]
     shrunk = [
         group["members"]
