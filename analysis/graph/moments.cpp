@@ -16,14 +16,6 @@ namespace {
 // since its end means the same on any clock.
 using SharedEnd = std::pair<uint64_t, uint64_t>;
 
-bool has_shared_end(const Record& rank, const Operation& operation) {
-  if (operation.state != State::completed || operation.channel() != Channel::collective ||
-      operation.sequence == 0)
-    return false;
-  const Group* group = rank.find_group(operation.group);
-  return group != nullptr && !group->has(format::kUnaligned) && synchronizes(operation, *group);
-}
-
 template <typename Key>
 void lower(std::map<Key, int64_t>& values, const Key& key, int64_t value) {
   int64_t& known = values.try_emplace(key, value).first->second;
@@ -34,7 +26,8 @@ void lower(std::map<Key, int64_t>& values, const Key& key, int64_t value) {
 void add_times_until(const Record& rank, int64_t timeout, std::map<SharedEnd, int64_t>& times) {
   std::set<uint64_t> groups;
   for (auto at = rank.operations.rbegin(); at != rank.operations.rend(); ++at) {
-    if (at->end_time < timeout && has_shared_end(rank, *at) && groups.insert(at->group).second)
+    if (at->state == State::completed && at->end_time < timeout && is_aligned_meeting(rank, *at) &&
+        groups.insert(at->group).second)
       lower(times, {at->group, at->sequence}, timeout - at->end_time);
   }
 }

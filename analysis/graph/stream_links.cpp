@@ -47,11 +47,8 @@ Completed latest_completed(const Draft& draft) {
 bool have_peers_finished(const Record& rank, const Operation& operation,
                          const Completed& completed) {
   // One that did end later ran after an abort, which another node may have seen as a plain end.
-  if (operation.channel() != Channel::collective || operation.sequence == 0 ||
-      operation.sequence > completed.at(operation.group) || operation.state == State::completed)
-    return false;
-  const Group* group = rank.find_group(operation.group);
-  return group != nullptr && !group->has(format::kUnaligned) && synchronizes(operation, *group);
+  return operation.state != State::completed &&
+         operation.sequence <= completed.at(operation.group) && is_aligned_meeting(rank, operation);
 }
 
 // The operations of a replay end together, with the last of them.

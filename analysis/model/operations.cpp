@@ -60,6 +60,12 @@ bool synchronizes(const Operation& operation, const Group& group) {
   }
 }
 
+bool is_aligned_meeting(const Record& rank, const Operation& operation) {
+  if (operation.channel() != Channel::collective || operation.sequence == 0) return false;
+  const Group* group = rank.find_group(operation.group);
+  return group != nullptr && !group->has(format::kUnaligned) && synchronizes(operation, *group);
+}
+
 std::string key_of(const Stack* stack) {
   std::string key;
   if (stack == nullptr) return key;

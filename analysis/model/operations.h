@@ -34,6 +34,9 @@ const Operation& place_of_wait(const Record& rank, const Operation& open);
 // Whether no member can finish the collective before all have begun it.
 bool synchronizes(const Operation& operation, const Group& group);
 
+// Whether it is such a collective, and has the same sequence number on every member.
+bool is_aligned_meeting(const Record& rank, const Operation& operation);
+
 // Equal across ranks for one place, since addresses are those in the files.
 std::string key_of(const Stack* stack);
 
