@@ -5,13 +5,14 @@ head ──┬── node-a      The head has the bridge and the launchers. It s
        └── node-c      All see the same files, but for /dev/shm and the test's `local` folder.
 """
 
+import shlex
 import shutil
 import subprocess
 from pathlib import Path
 
 import pytest
 
-from harness import wait_for
+from harness import ROOT, wait_for
 
 NODES = ("node-a", "node-b", "node-c")
 ADDRESSES = {name: f"10.77.0.{number}" for number, name in enumerate(("head", *NODES), 1)}
@@ -87,6 +88,15 @@ class Cluster:
         # To enter other process ids, nsenter forks, and it passes no signal on.
         spaces = ["--net", "--mount", "--uts"] if name == "head" else ["--all"]
         return ["nsenter", *spaces, "--wd=/proc/self/cwd", *target, *map(str, command)]
+
+    def torchrun(self, *arguments):
+        """The command for one rank on each node. All write to one log, as under a scheduler."""
+        common = [f"--nnodes={len(NODES)}", f"--master-addr={ADDRESSES['node-a']}", *arguments]
+        launchers = [
+            shlex.join(self.on(name, ROOT / ".venv/bin/torchrun", f"--node-rank={index}", *common))
+            for index, name in enumerate(NODES)
+        ]
+        return ["bash", "-c", " & ".join([*launchers, "wait"])]
 
     def shell(self, name, script):
         subprocess.run(self.on(name, "sh", "-c", script), check=True, timeout=60)

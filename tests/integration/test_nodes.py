@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from cluster_harness import ADDRESSES, NODES
-from harness import HEADLINE, JOBS, RANKTRACE, ROOT, Result, ranktrace, wait_for
+from cluster_harness import NODES
+from harness import HEADLINE, JOBS, RANKTRACE, Result, ranktrace, wait_for
 
 SOURCE = JOBS / "nodes.cpp"
 NOTICE = "[ranktrace]: notice: "
@@ -65,15 +65,8 @@ def start_mpi(sandbox, cluster, nodes_job):
 
 
 def start_torchrun(sandbox, cluster, way, *options):
-    """One rank on each host. All write to one log, as under a scheduler."""
     script = sandbox.write("job.py", TRAINING)
-    common = ["--nnodes=3", f"--master-addr={ADDRESSES['node-a']}", *options, script, way]
-    launchers = [
-        shlex.join(cluster.on(name, ROOT / ".venv/bin/torchrun", f"--node-rank={index}", *common))
-        for index, name in enumerate(NODES)
-    ]
-    command = ["bash", "-c", " & ".join([*launchers, "wait"])]
-    sandbox.start(command, env={"GLOO_SOCKET_IFNAME": "eth0"})
+    sandbox.start(cluster.torchrun(*options, script, way), env={"GLOO_SOCKET_IFNAME": "eth0"})
     sandbox.wait_for_output("working", 3)
     return script
 

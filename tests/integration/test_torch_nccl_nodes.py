@@ -1,12 +1,10 @@
 """Tier 4 on three hosts whose clocks differ, with one simulated GPU on each."""
 
-import shlex
-
 import pytest
 
-from cluster_harness import ADDRESSES, NODES
+from cluster_harness import NODES
 from harness import JOBS
-from torch_gpu_harness import CURRENT_TORCH, SHORT_AFTERMATH, torch_on_simulator
+from torch_gpu_harness import SHORT_AFTERMATH, torch_on_simulator
 
 JOB = JOBS / "torch_nccl_faults.py"
 
@@ -14,15 +12,8 @@ JOB = JOBS / "torch_nccl_faults.py"
 @pytest.fixture
 def start(sandbox, cluster):
     def start_fault(*fault, **env):
-        common = ["--nnodes=3", f"--master-addr={ADDRESSES['node-a']}", JOB, "nccl", *fault]
-        launchers = [
-            shlex.join(
-                cluster.on(name, CURRENT_TORCH / "bin/torchrun", f"--node-rank={at}", *common)
-            )
-            for at, name in enumerate(NODES)
-        ]
         settings = {"GLOO_SOCKET_IFNAME": "eth0", "RANKTRACE_STALL_SECONDS": 3, **env}
-        command = ["bash", "-c", " & ".join([*launchers, "wait"])]
+        command = cluster.torchrun(JOB, "nccl", *fault)
         sandbox.start(command, env={**torch_on_simulator(sandbox), **SHORT_AFTERMATH, **settings})
 
     return start_fault
