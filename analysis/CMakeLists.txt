@@ -13,6 +13,7 @@ add_library(ranktrace_analysis STATIC
   knowledge/errors.cpp
   knowledge/evidence.cpp
   knowledge/gpu_evidence.cpp
+  knowledge/stop_requests.cpp
   knowledge/symptoms.cpp
   knowledge/unrecorded_calls.cpp
   load/attempts.cpp
@@ -26,6 +27,7 @@ add_library(ranktrace_analysis STATIC
   load/flight/json.cpp
   load/flight/pickle.cpp
   load/flight/reconcile.cpp
+  load/frame_keeper.cpp
   load/load.cpp
   load/nccl_groups.cpp
   load/record_files.cpp
@@ -46,6 +48,7 @@ add_library(ranktrace_analysis STATIC
   rules/ends/unwinding.cpp
   rules/mismatches/agreement.cpp
   rules/mismatches/divergence.cpp
+  rules/mismatches/forgotten.cpp
   rules/mismatches/message_mismatch.cpp
   rules/mismatches/mismatch.cpp
   rules/mismatches/skipped_group.cpp

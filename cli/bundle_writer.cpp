@@ -1,5 +1,6 @@
 #include "cli/bundle_writer.h"
 
+#include "analysis/load/frame_keeper.h"
 #include "analysis/load/load.h"
 #include "record/bundle/bundle.h"
 #include "report/text/terminal.h"
@@ -27,21 +28,24 @@ void BundleWriter::add_file(const std::string& path) {
   if (image_.is_live() && header.observed.death_time == 0 &&
       analysis::is_gone_from_this_node(header.identity))
     image_.mark_as_dead();
-  image_.shorten(history_);
-  const std::string_view bytes = image_.seal();
-  if (bytes.empty()) throw std::bad_alloc();
-  add_record(bytes);
+  add_loaded_record();
 }
 
 void BundleWriter::add_pack(const std::string& path) {
   std::string content;
   for (const record::Part& part :
        record::unpack(analysis::read_file(path, record::kMaxPackBytes), content)) {
-    if (part.kind == record::PartKind::record) add_record(part.bytes);
+    if (part.kind != record::PartKind::record) continue;
+    analysis::check_result(image_.load_bytes(part.bytes), image_);
+    add_loaded_record();
   }
 }
 
-void BundleWriter::add_record(std::string_view bytes) {
+// Each is sealed anew, since an older record may hold raw memory.
+void BundleWriter::add_loaded_record() {
+  image_.shorten(history_);
+  const std::string_view bytes = image_.seal(analysis::frame_keeper());
+  if (bytes.empty()) throw std::bad_alloc();
   if (resolves_) resolve(reader_.read(bytes, ""));
   if (pack_.size() + bytes.size() > kUsualPackBytes) flush();
   pack_.add(record::PartKind::record, bytes);

@@ -21,7 +21,7 @@ class BundleWriter {
 
  private:
   void add_pack(const std::string& path);
-  void add_record(std::string_view bytes);
+  void add_loaded_record();
   void resolve(const analysis::Record& rank);
 
   uint32_t history_;

@@ -7,11 +7,12 @@ add_library(ranktrace SHARED
   mpi/communicators.cpp
   mpi/datatypes.cpp
   mpi/description.cpp
+  mpi/error_handlers.cpp
   mpi/fatal_errors.cpp
-  mpi/hook.cpp
   mpi/library.cpp
   mpi/lifetime_hooks.cpp
   mpi/message_hooks.cpp
+  mpi/probing.cpp
   mpi/request_hooks.cpp
   mpi/requests.cpp
   nccl/aborts.cpp

@@ -8,6 +8,7 @@
 #include "plugin/identity/process_facts.h"
 #include "plugin/monitor.h"
 #include "plugin/stacks/snapshots.h"
+#include "record/agreement.h"
 
 namespace ranktrace::collectives {
 namespace {
@@ -17,11 +18,23 @@ using record::shared;
 
 thread_local Future enclosing;
 
-// A group's digest is the sum of these, so that a refused call can be taken out again.
-uint64_t digest_term(uint64_t sequence, const Tag& tag) {
-  return common::mix(sequence, uint64_t{static_cast<uint32_t>(tag.peer)} << 16 |
-                                   static_cast<uint64_t>(tag.kind) << 8 |
-                                   static_cast<uint64_t>(tag.reduction));
+template <typename Digest>
+void add_to(Digest& digest, uint64_t term) {
+  shared(digest).store(static_cast<Digest>(shared(digest).load(std::memory_order_relaxed) + term),
+                       std::memory_order_relaxed);
+}
+
+// A group's digests are sums, so that a refused call can be taken out again, with a `sign` of -1.
+void add_to_digests(Group& group, uint64_t sequence, const Tag& tag, int64_t sign) {
+  const uint64_t call = uint64_t{static_cast<uint32_t>(tag.peer)} << 16 |
+                        static_cast<uint64_t>(tag.kind) << 8 | static_cast<uint64_t>(tag.reduction);
+  const uint64_t term = common::mix(sequence, call);
+  add_to(group.digest, sign * term);
+  const record::Comparable size = record::comparable_size(tag, group.size);
+  const record::Comparable type = record::comparable_type(tag, group.runtime);
+  const uint64_t arguments = size.value_or(0) << 16 ^ type.value_or(0);
+  add_to(group.argument_digest, sign * ((term | 1U) * arguments >> 32));
+  if (!size || !type) add_to(group.omission_digest, sign * (term >> (size ? 8 : type ? 16 : 24)));
 }
 
 uint64_t* message_count(plugin::Session& session, const Group& group, const Tag& tag) {
@@ -32,8 +45,7 @@ uint64_t* message_count(plugin::Session& session, const Group& group, const Tag&
 
 uint64_t next_collective(Group& group, const Tag& tag) {
   const uint64_t sequence = shared(group.collectives).fetch_add(1) + 1;
-  const uint64_t digest = shared(group.digest).load(std::memory_order_relaxed);
-  shared(group.digest).store(digest + digest_term(sequence, tag), std::memory_order_relaxed);
+  add_to_digests(group, sequence, tag, 1);
   return sequence;
 }
 
@@ -115,7 +127,7 @@ void withdraw(Future future, Group* group) {
   Tag& tag = operation->tag;
   if (tag.channel() == Channel::collective) {
     shared(group->collectives).fetch_sub(1);
-    shared(group->digest).fetch_sub(digest_term(operation->sequence, tag));
+    add_to_digests(*group, operation->sequence, tag, -1);
   } else if (tag.channel() == Channel::setup) {
     shared(group->setups).fetch_sub(1);
   } else {
@@ -123,6 +135,19 @@ void withdraw(Future future, Group* group) {
   }
   tag.flags |= record::format::kLocal;
   operation->sequence = 0;
+}
+
+void refuse(Future future) {
+  const plugin::Session* session = plugin::current_session();
+  if (session == nullptr || future.number() == 0) return;
+  if (const auto* operation = session->writer.find_operation(future.number()))
+    withdraw(future, session->writer.find_group(operation->group));
+  future.finish(false);
+}
+
+void note_poll(int64_t time) {
+  if (const plugin::Session* session = plugin::current_session())
+    shared(session->header().tally.poll_time).store(time, std::memory_order_relaxed);
 }
 
 void fail_pending_work(const Group* group) {

@@ -32,6 +32,12 @@ void count_operation(Group& group, const Tag& tag);
 // For an operation that its runtime dropped: the next one gets its sequence number.
 void withdraw(Future future, Group* group);
 
+// Withdraws a call that its runtime has rejected for its arguments, and fails it.
+void refuse(Future future);
+
+// A thread has asked in vain whether work or a message has come, or will be asking until `time`.
+void note_poll(int64_t time);
+
 // Also that of a non-blocking call which has not returned yet.
 void fail_pending_work(const Group* group);
 

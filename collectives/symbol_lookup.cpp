@@ -1,5 +1,5 @@
 // The dlsym hook. It puts the NCCL hooks in front of callers that look NCCL up in a library, and
-// keeps our NCCL and CUDA names from being found where the job would not have found any.
+// keeps the hooks on MPI, NCCL, CUDA and torch from being found where the job would find nothing.
 #include <dlfcn.h>
 
 #include "collectives/nccl/hook.h"
@@ -7,6 +7,7 @@
 #include "common/text.h"
 #include "plugin/identity/process_facts.h"
 #include "plugin/stacks/loaded_modules.h"
+#include "plugin/stacks/side_stack.h"
 
 using ranktrace::collectives::nccl::LookedUpHook;
 
@@ -89,8 +90,17 @@ void* look_in_library(void* scope, const char* name) {
   return hook_in_front_of(found, name);
 }
 
-Dlsym choose_for_gpu_name(void* scope, const char* name, const void* caller) {
-  const common::KeepErrno keep;
+// For RTLD_NEXT, which leads to us from the executable and from libraries preloaded before us.
+bool would_find_only_us(const char* name, const void* caller) {
+  const auto asking = plugin::module_at(caller);
+  if (!asking || plugin::comes_after_us(caller) || plugin::next_global_symbol(name) != nullptr)
+    return false;
+  const void* first = plugin::global_symbol(name);
+  return is_ours(first) || asking->range().contains(first);
+}
+
+Dlsym choose_for_hooked_name(void* scope, const char* name, const void* caller) {
+  if (scope == RTLD_NEXT) return would_find_only_us(name, caller) ? look_past_us : next_dlsym();
   if (!is_ours(plugin::system_dlsym()(scope, name))) {
     return scope != RTLD_DEFAULT && starts_with(name, "nccl") ? look_in_library : next_dlsym();
   }
@@ -98,7 +108,8 @@ Dlsym choose_for_gpu_name(void* scope, const char* name, const void* caller) {
       is_own_handle(scope) ||
       (starts_with(name, "ncclProfiler")
            ? offers_profiler_globally()
-           : plugin::is_visible_to(name, scope == RTLD_DEFAULT ? caller : nullptr));
+           : plugin::is_visible_to(
+                 name, scope == RTLD_DEFAULT ? plugin::module_at(caller) : std::nullopt));
   return is_wanted ? next_dlsym() : look_past_us;
 }
 
@@ -106,10 +117,15 @@ Dlsym choose_for_gpu_name(void* scope, const char* name, const void* caller) {
 
 extern "C" [[gnu::used]] Dlsym ranktrace_choose_dlsym(void* scope, const char* name,
                                                       const void* caller) {
-  const bool is_gpu_name =
-      scope != RTLD_NEXT && name != nullptr &&
-      (starts_with(name, "nccl") || starts_with(name, "cuda") || starts_with(name, "__cuda"));
-  return is_gpu_name ? choose_for_gpu_name(scope, name, caller) : next_dlsym();
+  for (const char* start : {"MPI_", "PMPI_", "nccl", "cuda", "__cuda", "initModule", "_ZN3c10",
+                            "_ZN4c10d", "_ZN5torch"}) {
+    if (name == nullptr || !starts_with(name, start)) continue;
+    const common::KeepErrno keep;
+    Dlsym chosen = next_dlsym();
+    plugin::on_side_stack([&] { chosen = choose_for_hooked_name(scope, name, caller); });
+    return chosen;
+  }
+  return next_dlsym();
 }
 
 }  // namespace ranktrace::collectives

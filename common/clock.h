@@ -20,6 +20,9 @@ inline int64_t read_clock(clockid_t clock) {
 // Comparable between the processes of one host, and only those.
 inline int64_t now() { return read_clock(CLOCK_MONOTONIC); }
 
+// The same to a few milliseconds, at a fraction of the cost.
+inline int64_t roughly_now() { return read_clock(CLOCK_MONOTONIC_COARSE); }
+
 inline int64_t wall_time() { return read_clock(CLOCK_REALTIME); }
 
 // Polls until `done` holds; false if `limit` passes first.

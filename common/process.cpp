@@ -1,6 +1,8 @@
 #include "common/process.h"
 
+#include <linux/futex.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 
 #include <csignal>
 
@@ -64,13 +66,13 @@ std::optional<ProcessStatus> process_status(pid_t pid) {
 std::optional<ProcessStatus> parse_process_status(std::string_view line) {
   // Field numbers are those of proc_pid_stat(5).
   enum { kState = 3, kParent = 4, kFlags = 9, kThreads = 20, kStart = 22 };
-  enum { kPending = 31, kBlocked = 32 };
+  enum { kPending = 31, kBlocked = 32, kCaught = 34 };
   constexpr uint64_t kExitingFlag = 0x4;
 
   const size_t name_end = line.rfind(')');
   if (name_end == std::string_view::npos) return std::nullopt;
 
-  std::array<std::string_view, kBlocked + 1> fields;
+  std::array<std::string_view, kCaught + 1> fields;
   std::string_view rest = slice(line, name_end + 2);
   for (size_t field = kState; field < fields.size(); ++field) fields[field] = take_field(rest, ' ');
   const auto number = [&](size_t field) { return parse_unsigned(fields[field]).value_or(0); };
@@ -83,6 +85,7 @@ std::optional<ProcessStatus> parse_process_status(std::string_view line) {
   status.stopped = fields[kState] == "T" || fields[kState] == "t";
   status.asleep = fields[kState] == "S";
   status.blocked_signals = number(kBlocked);
+  status.caught_signals = number(kCaught);
   status.dead = (fields[kState] == "Z" || fields[kState] == "X") && number(kThreads) <= 1;
   status.dying = status.dead || (number(kFlags) & kExitingFlag) != 0 ||
                  (number(kPending) & (1U << (SIGKILL - 1))) != 0;
@@ -99,6 +102,16 @@ std::optional<BlockedPlace> parse_blocked_place(std::string_view line) {
   const uint64_t stack_pointer = take_last_hex(line);
   if (stack_pointer == 0) return std::nullopt;
   return BlockedPlace{program_counter, stack_pointer};
+}
+
+bool is_endless_wait_for_lock(std::string_view line) {
+  const auto call = parse_unsigned(take_field(line, ' '));
+  std::array<uint64_t, 4> arguments{};
+  for (uint64_t& argument : arguments) argument = parse_hex(slice(take_field(line, ' '), 2));
+  const auto [address, operation, value, time_limit] = arguments;
+  const uint64_t command = operation & ~uint64_t{FUTEX_CLOCK_REALTIME};
+  return call == SYS_futex && time_limit == 0 &&
+         (command == FUTEX_WAIT_PRIVATE || command == FUTEX_WAIT_BITSET_PRIVATE);
 }
 
 bool is_alive(pid_t pid, uint64_t start_ticks) {

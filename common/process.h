@@ -21,6 +21,7 @@ struct ProcessStatus {
   bool stopped = false;  // By a signal or a debugger.
   bool asleep = false;
   uint64_t blocked_signals = 0;  // Bit 0 is signal 1.
+  uint64_t caught_signals = 0;
   int threads = 0;
 };
 
@@ -42,6 +43,9 @@ struct BlockedPlace {
 
 // From the text of a thread's `syscall` file. Nothing if the thread is running.
 std::optional<BlockedPlace> parse_blocked_place(std::string_view line);
+
+// From the same text: whether only another thread of its process, or a signal, can wake it.
+bool is_endless_wait_for_lock(std::string_view line);
 
 bool is_alive(pid_t pid, uint64_t start_ticks);
 

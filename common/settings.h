@@ -31,8 +31,9 @@ inline constexpr Setting kDir{
     "Where records are kept, those of healthy jobs too. Unset, only a failed job is kept, in "
     "./ranktrace-records."};
 inline constexpr Setting kKeepDays{
-    "RANKTRACE_KEEP_DAYS", SettingType::days, "30",
-    "A job that saves its records removes those of older jobs beside them. 0 keeps all."};
+    "RANKTRACE_KEEP_DAYS", SettingType::days, "0",
+    "Above 0, a job removes the records of jobs that are so many days older, saved or left on its "
+    "node."};
 inline constexpr Setting kLiveDir{
     "RANKTRACE_LIVE_DIR", SettingType::text, "",
     "A node-local folder for the records of running jobs. Unset: /dev/shm if it holds 1 GiB, "
@@ -45,7 +46,7 @@ inline constexpr Setting kJob{
     "A name that joins the records of several nodes, for launchers that give none."};
 inline constexpr Setting kSymbolize{
     "RANKTRACE_SYMBOLIZE", SettingType::flag, "1",
-    "Off, a failing rank prints raw frames at once and no binary is read while the job runs."};
+    "Off, a failing rank prints raw frames at once, and no name is looked up while the job runs."};
 inline constexpr Setting kReportSeconds{
     "RANKTRACE_REPORT_SECONDS", SettingType::seconds, "5",
     "How long a failing rank waits for its symbolized report before it prints raw frames."};
@@ -122,10 +123,12 @@ uint64_t days_of(const Setting& setting);
 bool aborts_on_hang();
 inline std::string_view text_of(const Setting& setting) { return environment(setting.name); }
 
+inline constexpr std::string_view kUsualRecordsFolder = "ranktrace-records";
+
 // RANKTRACE_DIR, or where a failed job is kept without it.
 inline std::string_view records_folder() {
   const std::string_view chosen = text_of(setting::kDir);
-  return chosen.empty() ? "ranktrace-records" : chosen;
+  return chosen.empty() ? kUsualRecordsFolder : chosen;
 }
 
 // One line for each bad value in the environment; empty if there is none.

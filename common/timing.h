@@ -33,6 +33,15 @@ inline constexpr int64_t kLostNode = 12 * kSecond;
 inline constexpr int64_t kNotableWait = 2 * kSecond;
 // Making a group takes longer than other operations, even when all its members are there.
 inline constexpr int64_t kSettledSetup = 5 * kSecond;
+// A runtime that rejects a call's arguments has done so by then.
+inline constexpr int64_t kRefusal = 100 * kMillisecond;
+
+// torch's shortest default. A job that sets a shorter time limit may mean to catch the timeout.
+inline constexpr int64_t kUsualTimeLimit = 10 * kMinute;
+
+// An error that comes later than this after a request to stop is not part of obeying it.
+inline constexpr int64_t kStopAftermath = 5 * kSecond;
+
 // Schedulers give a job up to a few minutes to save its state.
 inline constexpr int64_t kStopGrace = 300 * kSecond;
 // Deaths closer than this may be one act: somebody ending the whole job, process by process.
@@ -105,6 +114,11 @@ inline constexpr int64_t kThreadHold = kSecond;
 // A child that unwinds for longer is stuck on a lock that it has inherited.
 inline constexpr int64_t kUnwindInChild = kSecond;
 
+// ---- MPI in a rank
+
+// A thread that has probed in vain for so long, with no operation in between, waits for a message.
+inline constexpr int64_t kProbingIsWaiting = 100 * kMillisecond;
+
 // ---- CUDA and NCCL in a rank
 
 // Events must be destroyed before their context, and there may be thousands.
@@ -130,7 +144,7 @@ inline constexpr int64_t kWatcherTickWhileHolding = 10 * kMillisecond;
 inline constexpr int64_t kLateRank = kMinute;
 // A launcher would write over the verdict in its log, so it gets so long to end first.
 inline constexpr int64_t kLauncherLastOutput = 3 * kSecond;
-// A live folder of this age, without a watcher or a rank, is of no more use to anybody.
+// A live folder of this age, without a watcher or a rank, will not be written again.
 inline constexpr int64_t kAbandonedLiveFolder = kDay;
 // NVML is asked for the GPUs' clocks and errors so often, and the next while a rank seems slow.
 inline constexpr int64_t kGpuHealthInterval = 30 * kSecond;

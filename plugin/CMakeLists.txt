@@ -1,11 +1,13 @@
 add_library(ranktrace_plugin OBJECT
   binding/lookup.cpp
+  binding/module_start.cpp
   binding/routing.cpp
   binding/sanitizers.cpp
   c_api.cpp
   failures/crash.cpp
   failures/cxx_runtime.cpp
   failures/ends.cpp
+  failures/exec_hooks.cpp
   failures/failure.cpp
   failures/launcher_kill.cpp
   failures/question.cpp
@@ -18,6 +20,7 @@ add_library(ranktrace_plugin OBJECT
   identity/meeting.cpp
   identity/process_facts.cpp
   identity/watcher_start.cpp
+  identity/wrappers.cpp
   monitor.cpp
   notice.cpp
   python/agent.cpp
@@ -32,7 +35,10 @@ add_library(ranktrace_plugin OBJECT
   stacks/backward.cpp
   stacks/call_site.cpp
   stacks/guarded.cpp
+  stacks/idle_threads.cpp
   stacks/loaded_modules.cpp
+  stacks/module_epoch.cpp
+  stacks/side_stack.cpp
   stacks/snapshots.cpp
   stacks/stacks.cpp
   stacks/thread_state.cpp

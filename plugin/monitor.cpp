@@ -27,6 +27,14 @@ std::atomic<bool> has_had_task = false;
 std::atomic<bool> is_asleep = false;
 uint32_t bell_served = 0;
 
+// A process whose main thread has left by pthread_exit ends with its last thread, which must not be
+// ours. So ours leaves together with the main one.
+pthread_key_t main_thread_key;
+bool has_main_thread_key = false;
+std::atomic<bool> has_main_thread_left = false;
+std::atomic<Session*> served_session = nullptr;
+pthread_t own_thread;
+
 bool is_running() { return has_thread.load() && monitored_process.load() == process_facts().pid; }
 
 // A record that has lost its file raises SIGBUS, which ends the process if it is blocked.
@@ -43,6 +51,7 @@ void* run(void* argument) {
   allow_bus_errors();
   for (int idle_rounds = kIdleRoundsBeforeSleep;;) {
     const uint32_t rung = shared(bell).load();
+    if (has_main_thread_left.load()) return nullptr;
     // Set before the last look, so that work which that look misses wakes the thread.
     const bool may_sleep = idle_rounds >= kIdleRoundsBeforeSleep;
     is_asleep.store(may_sleep);
@@ -64,6 +73,7 @@ void* run_in_worker(void* argument) {
   allow_bus_errors();
   for (uint32_t served = shared(control.snapshots_wanted).load();;) {
     const uint32_t rung = shared(control.bell).load();
+    if (has_main_thread_left.load()) return nullptr;
     if (const uint32_t wanted = shared(control.snapshots_wanted).load(); wanted != served) {
       served = wanted;
       snapshot_worker(rank);
@@ -73,19 +83,34 @@ void* run_in_worker(void* argument) {
   }
 }
 
+void end_thread() {
+  Session* session = served_session.exchange(nullptr);
+  if (session == nullptr) return;
+  has_thread.store(false);
+  common::ring(session->control().bell);
+  pthread_join(own_thread, nullptr);
+  if (session == current_session())
+    shared(session->header().features).fetch_and(~record::format::kMonitor);
+}
+
+void on_main_thread_exit(void* /*unused*/) {
+  has_main_thread_left.store(true);
+  end_thread();
+}
+
 bool create_thread(void* (*main)(void*), Session* session) {
   const common::KeepErrno keep;
   sigset_t all;
   sigset_t before;
   sigfillset(&all);
   pthread_sigmask(SIG_SETMASK, &all, &before);
-  pthread_t thread{};
-  const bool created = pthread_create(&thread, nullptr, main, session) == 0;
+  const bool created = pthread_create(&own_thread, nullptr, main, session) == 0;
   pthread_sigmask(SIG_SETMASK, &before, nullptr);
   if (!created) return false;
-  pthread_setname_np(thread, common::kMonitorThreadName);
-  pthread_detach(thread);
-  return true;
+  pthread_setname_np(own_thread, common::kMonitorThreadName);
+  served_session.store(session);
+  if (has_main_thread_left.load()) end_thread();
+  return !has_main_thread_left.load();
 }
 
 // Exit handlers run last to first, so this comes before the teardown of what the task uses.
@@ -96,6 +121,15 @@ void end_task() {
 }
 
 }  // namespace
+
+void watch_main_thread() {
+  served_session.store(nullptr);
+  has_main_thread_left.store(false);
+  if (!has_main_thread_key)
+    has_main_thread_key = pthread_key_create(&main_thread_key, on_main_thread_exit) == 0;
+  if (has_main_thread_key && gettid() == getpid())
+    pthread_setspecific(main_thread_key, &main_thread_key);
+}
 
 bool start_monitor() {
   Session* session = current_session();

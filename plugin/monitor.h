@@ -8,6 +8,9 @@
 
 namespace ranktrace::plugin {
 
+// Call at start-up, and in a forked child.
+void watch_main_thread();
+
 // Starts the thread, once. False if there is none.
 bool start_monitor();
 

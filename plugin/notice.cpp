@@ -7,6 +7,7 @@
 
 #include "common/files.h"
 #include "common/output.h"
+#include "common/settings.h"
 #include "common/text.h"
 
 namespace ranktrace::plugin {
@@ -27,18 +28,30 @@ bool is_first_to_claim(const Launch& launch, Topic topic) {
   return true;
 }
 
+common::Text<2048> cannot_write(std::string_view consequence, std::string_view folder) {
+  const char* reason = std::strerror(errno);
+  auto line = common::Text<2048>::of("[ranktrace]: ", consequence, ": cannot write in ");
+  common::append_escaped(line, common::slice(folder, 0, 400));
+  line << " (" << reason << "); ";
+  return line;
+}
+
 }  // namespace
 
 void say_once(const Launch& launch, Topic topic, std::string_view lines) {
   if (!lines.empty() && is_first_to_claim(launch, topic)) common::write_lines(STDERR_FILENO, lines);
 }
 
-void say_tracing_is_off(const Launch& launch, std::string_view folder, const char* setting) {
-  const char* reason = std::strerror(errno);
-  auto line = common::Text<2048>::of("[ranktrace]: tracing is off: cannot write in ");
-  common::append_escaped(line, common::slice(folder, 0, 400));
-  line << " (" << reason << "); set " << setting << " to a folder of yours with room\n";
-  say_once(launch, Topic::tracing_off, line);
+void say_tracing_is_off(const Launch& launch, std::string_view live_root) {
+  say_once(launch, Topic::tracing_off,
+           cannot_write("tracing is off", live_root)
+               << "set " << common::setting::kLiveDir.name << " to a folder of yours with room\n");
+}
+
+void say_folder_is_ignored(const Launch& launch, std::string_view folder) {
+  say_once(launch, Topic::folder,
+           cannot_write("RANKTRACE_DIR is ignored", folder)
+               << "a failed job's records go to " << common::kUsualRecordsFolder << '\n');
 }
 
 }  // namespace ranktrace::plugin

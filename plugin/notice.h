@@ -7,12 +7,13 @@
 
 namespace ranktrace::plugin {
 
-enum class Topic { settings, tracing_off, cupti };
+enum class Topic { settings, folder, tracing_off, cupti };
 
 // Prints the lines unless another rank of the attempt has printed this topic.
 void say_once(const Launch& launch, Topic topic, std::string_view lines);
 
-// Says why tracing is off, with errno's text, and which setting would help.
-void say_tracing_is_off(const Launch& launch, std::string_view folder, const char* setting);
+// These give errno's text as the reason.
+void say_tracing_is_off(const Launch& launch, std::string_view live_root);
+void say_folder_is_ignored(const Launch& launch, std::string_view folder);
 
 }  // namespace ranktrace::plugin

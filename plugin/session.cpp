@@ -12,9 +12,11 @@
 #include "plugin/failures/signals.h"
 #include "plugin/identity/attempt.h"
 #include "plugin/identity/process_facts.h"
+#include "plugin/identity/wrappers.h"
 #include "plugin/monitor.h"
 #include "plugin/notice.h"
 #include "plugin/python/api.h"
+#include "plugin/stacks/side_stack.h"
 #include "plugin/stacks/unwind.h"
 #include "record/live/live_folder.h"
 
@@ -83,16 +85,22 @@ void Session::note(record::format::Feature feature) const {
 }
 
 Session* become_rank(const Launch& launch) {
-  if (Session* session = current_session()) return session;
-  python::find_api();
-  Session* session = open_as_rank(launch);
-  if (session != nullptr) {
-    load_unwinders();
-    watch_signals();
-    watch_exit();
-    if (!would_make_python_warn()) start_monitor();
+  if (Session* session = current_session()) {
+    // What it has started was a helper, then.
+    if (is_wrapper()) session->header().end = {};
+    return session;
   }
-  return session;
+  on_side_stack(
+      [&] {
+        python::find_api();
+        if (open_as_rank(launch) == nullptr) return;
+        load_unwinders();
+        watch_signals();
+        watch_exit();
+        if (!would_make_python_warn()) start_monitor();
+      },
+      Signals::open);
+  return current_session();
 }
 
 Session* session_if_launched() {
@@ -103,7 +111,7 @@ Session* session_if_launched() {
 }
 
 Session* session_for_failure() {
-  if (!process_facts().enabled || !is_own_process()) return nullptr;
+  if (!process_facts().enabled || !is_own_process() || is_wrapper()) return nullptr;
   if (Session* session = current_session()) return session;
   if (const pid_t rank = ancestor_rank()) {
     return open_once([&](Session& session) { return join_as_worker(session, rank); });

@@ -23,6 +23,7 @@ struct Session {
   InternTable interned;
   InternTable counters;  // Apart, so that short-lived groups cannot crowd out call sites.
   InternTable spare;     // Nor can launch sites.
+  InternTable throws;    // Nor the stacks from which the job throws.
 
   InternTable& stacks(Priority priority) { return priority == Priority::spare ? spare : interned; }
 

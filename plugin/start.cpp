@@ -3,11 +3,14 @@
 
 #include "common/files.h"
 #include "plugin/binding/lookup.h"
+#include "plugin/binding/module_start.h"
+#include "plugin/binding/sanitizers.h"
 #include "plugin/failures/cxx_runtime.h"
 #include "plugin/failures/ends.h"
 #include "plugin/failures/signals.h"
 #include "plugin/failures/throws.h"
 #include "plugin/identity/process_facts.h"
+#include "plugin/monitor.h"
 #include "plugin/python/agent.h"
 #include "plugin/stacks/unwind.h"
 
@@ -18,6 +21,7 @@ void after_fork_in_child() {
   note_fork();
   leave_session_to_parent();
   forget_throws();
+  watch_main_thread();
 }
 
 // Shells and other wrappers that a launcher starts have neither.
@@ -28,7 +32,10 @@ bool has_python_or_mpi() {
 // The other folders' constructors come after this one.
 [[gnu::constructor(200)]] void start() {
   const common::KeepErrno keep;
+  prepare_for_sanitizers();
   note_process_start();
+  look_at_first_modules();
+  watch_main_thread();
   find_shared_cxx_runtime();
   prepare_signal_hooks();
   prepare_exit_hooks();

@@ -4,6 +4,7 @@ add_library(ranktrace_record STATIC
   image.cpp
   live/live_folder.cpp
   live/writer.cpp
+  raw_memory.cpp
   saved_copy.cpp
   sections.cpp)
 target_link_libraries(ranktrace_record PUBLIC ranktrace_common)

@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <span>
+#include <type_traits>
 
 #include "common/hash.h"
 #include "record/vocabulary.h"
@@ -78,6 +79,9 @@ struct StopRequest {
   int32_t signal;
   int32_t sender;  // 0 for the kernel, as at Ctrl-C.
 };
+
+// A rank that has got further than this since a request to stop has gone on with its work.
+inline constexpr uint64_t kOperationsAfterStop = 3;
 
 struct End {
   int64_t shutdown_time;  // Python began to shut down, which closes connections well before exit.
@@ -172,9 +176,11 @@ struct GpuProgress {
 };
 
 enum SnapshotFlag : uint32_t {
-  kHasNativeCopy = 1U << 0,  // `machine_state` belongs to this snapshot.
-  kHasOtherPythonThreads = 1U << 1,
+  kHasNativeCopy = 1U << 0,          // `machine_state` belongs to this snapshot.
+  kHasOtherPythonThreads = 1U << 1,  // That could act by themselves.
   kInCudaCall = 1U << 2,
+  kMayCatch = 1U << 3,           // Python's frames are inside a `try` or `with` of the job's.
+  kOtherThreadsSleep = 1U << 4,  // Until this one wakes them. MPI's own are left out.
 };
 
 struct Snapshot {
@@ -234,6 +240,13 @@ struct StepLabels {
   std::array<StepLabel, 64> ring;
 };
 
+// Outlasts the ring of operations and the table of groups.
+struct Tally {
+  uint64_t open_requests;  // MPI's, that were posted and have not been seen to end.
+  int64_t poll_time;       // When a thread last asked in vain whether work or a message had come.
+  std::array<uint64_t, 3> forgotten_groups;  // The sum of their `balance_of`; see agreement.h.
+};
+
 struct Header {
   int64_t copy_time;  // 0 while live.
   uint32_t features;
@@ -260,6 +273,7 @@ struct Header {
   StepLabels steps;
   uint64_t failed_operations;
   GpuProgress progress;
+  Tally tally;
 };
 
 struct Buffer {
@@ -279,6 +293,8 @@ enum OperationFlag : uint8_t {
   kTimedOnGpu = 1U << 3,  // Only in records without checkpoints; see `kGpuTimingStride`.
   kWaitedFor = 1U << 4,   // A thread has called torch's `wait` on it.
   kMarked = 1U << 5,  // Its start and end are its own, and not those of the replay that it is in.
+  kMayEndByItself = 1U << 6,  // It has a short time limit, or waits for an unrecorded request too.
+  kPolled = 1U << 7,          // A thread has asked torch whether it has ended.
 };
 
 // In such a record, one NCCL collective in so many has the start on its GPU as its `start_time`.
@@ -357,7 +373,10 @@ struct Group {
   int32_t own_rank;
   Runtime runtime;
   uint8_t flags;
-  std::array<uint8_t, 10> reserved;
+  uint16_t
+      short_time_limit;      // Of its operations, in seconds; 0 unless the job has set a short one.
+  uint32_t argument_digest;  // Of the types and sizes of its collectives so far.
+  uint32_t omission_digest;  // Of which of those were left out, since they need not agree.
 };
 
 struct ThrowSite {
@@ -518,7 +537,9 @@ struct Checkpoint {
   }
 };
 
-// Followed by `module_count` Refs, then a copy of the stack from `stack_address` upwards.
+// Followed by `module_count` Refs, then a copy of the stack from `stack_address` upwards. In a
+// saved record it has no registers, and the words after the Refs are its frames, innermost first,
+// up to the first that is 0.
 struct MachineState {
   std::array<uint64_t, 32> registers;  // By DWARF number.
   uint64_t program_counter;
@@ -527,7 +548,18 @@ struct MachineState {
   uint32_t module_count;
 };
 
-static_assert(sizeof(Header) == 4464 && sizeof(Operation) == 160 && sizeof(Group) == 64);
+// Such a frame is an address in memory, with these bits.
+inline constexpr uint64_t kIsFrame = uint64_t{1} << 63;
+inline constexpr uint64_t kIsReturnAddress = uint64_t{1} << 62;
+
+// Padding would carry a few bytes of a rank's stack into the file.
+template <typename... Items>
+inline constexpr bool kHaveNoPadding = (std::has_unique_object_representations_v<Items> && ...);
+static_assert(kHaveNoPadding<Directory, Header, Control, Operation, Group, ThrowSite, Entry, Module,
+                             Source, Stack, NativeFrame, PythonFrame, RankRun, Error, Launch,
+                             Checkpoint, MachineState>);
+
+static_assert(sizeof(Header) == 4504 && sizeof(Operation) == 160 && sizeof(Group) == 64);
 static_assert(sizeof(ThrowSite) == 40 && sizeof(Error) == 72 && sizeof(PythonFrame) == 32);
 static_assert(sizeof(Checkpoint) == 48);
 static_assert(sizeof(Launch) == 40 && sizeof(Section) == 24 && sizeof(Control) == 40);

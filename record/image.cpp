@@ -59,6 +59,17 @@ bool copy_live_ring(const Source& source, const Contents& contents, const Sectio
   return true;
 }
 
+// A rank may have written an entry's head after it was copied, and its payload before that was. Raw
+// memory without its head would not be recognized.
+void copy_late_heads(const Source& source, const Contents& contents, const Section& arena) {
+  format::Ref after_blank = 0;
+  for_each_entry(contents.bytes_of(arena), [&](format::Ref ref, format::Entry entry) {
+    if (entry.kind != format::EntryKind{}) return;
+    if (ref != after_blank) (void)contents.copy(source, arena.offset + ref, sizeof entry);
+    after_blank = ref + sizeof entry;
+  });
+}
+
 // The tables come first, then the header, then the arena. The header then says which slots a live
 // rank overwrote meanwhile, and covers every entry that the tables refer to.
 LoadResult load_live(const Source& source, Contents& contents) {
@@ -86,7 +97,9 @@ LoadResult load_live(const Source& source, Contents& contents) {
   header.copy_time = common::now();
   arena->size = header.arena_used;
   arena->item_size = 1;
-  return copy(*arena) ? LoadResult::ok : LoadResult::truncated;
+  if (!copy(*arena)) return LoadResult::truncated;
+  copy_late_heads(source, contents, *arena);
+  return LoadResult::ok;
 }
 
 LoadResult load_directory(const Source& source, format::Directory& directory) {
@@ -189,14 +202,14 @@ void Image::shorten(uint32_t history) {
   choose_history(history, [](uint64_t /*start*/, uint64_t /*end*/) {});
 }
 
-std::string_view Image::seal() {
-  if (!turn_into_saved_copy(contents_, history_start_)) return {};
+std::string_view Image::seal(Unwinder* unwinder) {
+  if (!turn_into_saved_copy(contents_, history_start_, unwinder)) return {};
   ring_ = table(SectionKind::operations);
   return {contents_.memory.data(), end_of_sections(directory())};
 }
 
-bool Image::save(std::string_view path) {
-  const std::string_view bytes = seal();
+bool Image::save(std::string_view path, Unwinder* unwinder) {
+  const std::string_view bytes = seal(unwinder);
   return !bytes.empty() && common::replace_file(path, bytes);
 }
 

@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "record/contents.h"
+#include "record/raw_memory.h"
 
 namespace ranktrace::record {
 
@@ -31,11 +32,12 @@ class Image {
   void mark_as_dead() { contents_.header.observed.death_time = header().copy_time; }
 
   // The bytes of a saved record in the current format: the loaded history, no unused slot, and all
-  // that this release does not know. Empty, with errno set, if there is no memory for them.
-  std::string_view seal();
+  // that this release does not know. They hold no raw memory. Empty, with errno set, if there is no
+  // room for them.
+  std::string_view seal(Unwinder* unwinder = nullptr);
 
   // Writes them by rename.
-  bool save(std::string_view path);
+  bool save(std::string_view path, Unwinder* unwinder = nullptr);
 
   // Its version is valid after `newer` too.
   [[nodiscard]] const format::Directory& directory() const { return contents_.directory; }

@@ -66,7 +66,7 @@ void write_block_checksums(const Table& ring, char* to) {
 
 }  // namespace
 
-bool turn_into_saved_copy(Contents& contents, uint64_t history_start) {
+bool turn_into_saved_copy(Contents& contents, uint64_t history_start, Unwinder* unwinder) {
   const size_t slots = std::max<uint64_t>(contents.header.operation_count - history_start, 1);
   format::Directory directory = plan(contents, slots);
   Memory memory;
@@ -88,6 +88,8 @@ bool turn_into_saved_copy(Contents& contents, uint64_t history_start) {
   std::memcpy(place_of(SectionKind::control), &contents.control, sizeof contents.control);
   write_ring(contents, history_start, slots, place_of(SectionKind::operations));
 
+  remove_raw_memory(
+      {place_of(SectionKind::arena), find_section(directory, SectionKind::arena).size}, unwinder);
   contents.memory.swap(memory);
   contents.directory = directory;
   write_block_checksums(

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "record/contents.h"
+#include "record/raw_memory.h"
 
 namespace ranktrace::record {
 
@@ -11,6 +12,6 @@ constexpr size_t count_blocks(size_t slots) {
 
 // It keeps the operations after the first `history_start`. The file is then at the start of the
 // memory. False, with errno set and nothing changed, if there is no memory for it.
-bool turn_into_saved_copy(Contents& contents, uint64_t history_start);
+bool turn_into_saved_copy(Contents& contents, uint64_t history_start, Unwinder* unwinder);
 
 }  // namespace ranktrace::record

@@ -55,4 +55,16 @@ struct Table {
   }
 };
 
+// Calls `visit` with each entry's reference and head, which it may change. An entry that was
+// claimed and never written comes as a run of blank heads.
+template <typename Visit>
+void for_each_entry(std::string_view arena, Visit visit) {
+  const auto head_at = [&](size_t ref) {
+    return item_from<format::Entry>({&arena[ref], arena.size() - ref});
+  };
+  for (size_t ref = sizeof(format::Entry); ref + sizeof(format::Entry) <= arena.size();
+       ref += sizeof(format::Entry) + (size_t{head_at(ref).size} + 7) / 8 * 8)
+    visit(static_cast<format::Ref>(ref), head_at(ref));
+}
+
 }  // namespace ranktrace::record

@@ -119,6 +119,7 @@ enum class ErrorKind : uint8_t {
   exit,
   cuda_error,
   nccl_error,
+  sanitizer,
 };
 
 // Why a job makes a CUDA or NCCL call. That decides what its failure or success says.
@@ -160,7 +161,7 @@ inline constexpr auto kReductionNames = std::to_array<std::string_view>({
     "bitwise_and", "bitwise_or", "bitwise_xor", "min_location", "max_location", "custom"});
 inline constexpr auto kErrorNames = std::to_array<std::string_view>({
     "python_exception", "cpp_exception", "signal", "mpi_error", "mpi_abort", "exit", "cuda_error",
-    "nccl_error"});
+    "nccl_error", "sanitizer"});
 inline constexpr auto kPurposeNames = std::to_array<std::string_view>({
     "work", "launch", "setup", "probe", "cleanup", "echo", "poll", "monitor"});
 inline constexpr auto kLaunchKindNames = std::to_array<std::string_view>({"kernel", "graph"});

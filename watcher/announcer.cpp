@@ -49,6 +49,11 @@ Text render_for_log(const report::RankReport& report) {
                                     report::rank_prefix(report.rank->rank()));
 }
 
+Diagnosis for_log(Diagnosis diagnosis) {
+  const auto* straggler = diagnosis.as<analysis::found::Straggler>();
+  return straggler == nullptr || straggler->halves_speed ? std::move(diagnosis) : Diagnosis();
+}
+
 bool is_abrupt(record::Launcher launcher) {
   return launcher != record::Launcher::torchrun && launcher != record::Launcher::unknown;
 }

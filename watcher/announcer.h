@@ -11,6 +11,9 @@ namespace ranktrace::watcher {
 
 report::Text render_for_log(const report::RankReport& report);
 
+// Imbalance is often meant, so a job's log hears of it only if it halves the job's speed.
+analysis::Diagnosis for_log(analysis::Diagnosis diagnosis);
+
 // Such a launcher may end its output with the failing rank, so the verdict goes through that rank.
 bool is_abrupt(record::Launcher launcher);
 

@@ -7,6 +7,7 @@
 #include "analysis/knowledge/evidence.h"
 #include "analysis/knowledge/gpu_evidence.h"
 #include "analysis/knowledge/symptoms.h"
+#include "analysis/load/frame_keeper.h"
 #include "analysis/load/load.h"
 #include "analysis/rules/diagnose.h"
 #include "common/output.h"
@@ -60,10 +61,10 @@ Attempt::Attempt(std::string folder)
 
 Diagnosis Attempt::diagnose_live(Job& job) const {
   if (take_due_snapshots(job)) job = load();
-  Diagnosis finding = diagnose(job, limits_for(job));
+  Diagnosis finding = for_log(diagnose(job, limits_for(job)));
   if (announcer_.has_noticed_wait() || !insist_on_snapshot(finding)) return finding;
   job = load();
-  return diagnose(job, limits_for(job));
+  return for_log(diagnose(job, limits_for(job)));
 }
 
 bool Attempt::answer_ranks() {
@@ -176,10 +177,10 @@ Text Attempt::conclude(bool repeat) {
 }
 
 Text Attempt::last_words(const Job& job, bool repeat) {
-  const Diagnosis finding = diagnose(job, limits_for(job));
+  const Diagnosis finding = for_log(diagnose(job, limits_for(job)));
   if (member_ && member_->look_for_company()) {
     Text text = member_->conclude(job, repeat);
-    is_only_copy_ = !member_->has_saved() && (finding.shows_trouble());
+    is_only_copy_ = !member_->has_saved();
     if (member_->has_led()) saved_folder_ = job.folder;
     return text;
   }
@@ -188,10 +189,10 @@ Text Attempt::last_words(const Job& job, bool repeat) {
   const bool is_kept = !announcer_.printed_verdict().empty();
   if (!is_kept && !job.ranks.front().has(format::kKeepWhenHealthy)) return text;
   saved_folder_ = job.folder;
-  if (is_kept || record::save_records(folder_, job.folder)) return text;
+  if (is_kept || keep(job) == job.folder) return text;
   report::Lines lines(report::kJobPrefix);
-  lines.add(0, fmt::format("the records could not be saved in {} ({})", job.folder,
-                           std::strerror(errno)));
+  lines.add(0, fmt::format("the records could not be saved in {} ({}), so they stay in {}",
+                           job.folder, std::strerror(errno), folder_));
   return text + lines.text();
 }
 
@@ -215,7 +216,7 @@ Job Attempt::load() const {
 }
 
 std::string Attempt::keep(const Job& job) {
-  is_only_copy_ = !record::save_records(folder_, job.folder);
+  is_only_copy_ = !record::save_records(folder_, job.folder, analysis::frame_keeper());
   return is_only_copy_ ? folder_ : job.folder;
 }
 

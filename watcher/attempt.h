@@ -31,7 +31,7 @@ class Attempt {
   // Ends the job if a hang has been proved, and the user has asked for that.
   void act_on_hang();
 
-  // Leaves the folder only if it holds the one copy of a failed job's records.
+  // Leaves the folder only if it holds the one copy of records that were to be kept.
   void remove();
 
   // Empty unless `conclude` has saved records, and no other node is to tidy up after them.

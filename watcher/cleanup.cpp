@@ -8,6 +8,7 @@
 
 #include "common/process.h"
 #include "common/timing.h"
+#include "record/image.h"
 #include "record/live/live_folder.h"
 
 namespace ranktrace::watcher {
@@ -38,13 +39,38 @@ bool is_named(const fs::path& path, const std::regex& pattern) {
   return std::regex_match(path.filename().string(), pattern);
 }
 
+std::vector<fs::path> records_in(const fs::path& folder) {
+  std::vector<fs::path> records = entries_of(folder);
+  std::erase_if(records,
+                [](const fs::path& each) { return each.extension() != record::kRecordSuffix; });
+  return records;
+}
+
 bool has_live_rank(const fs::path& folder) {
-  const std::vector<fs::path> entries = entries_of(folder);
-  return std::any_of(entries.begin(), entries.end(), [](const fs::path& entry) {
-    if (entry.extension() != record::kRecordSuffix) return false;
+  return std::ranges::any_of(records_in(folder), [](const fs::path& entry) {
     const record::LiveHeader header(common::Path::of(entry.string()));
     return header && common::is_alive(header->identity.pid, header->identity.start_ticks);
   });
+}
+
+// A live folder is often in memory, and most of a record is room that its rank reserved. No byte of
+// the file changes.
+void give_back_unused_room(const fs::path& path) {
+  record::Image image;
+  if (image.load(path.c_str(), 0) != record::LoadResult::ok || !image.is_live()) return;
+  const auto used = static_cast<off_t>(record::end_of_sections(image.directory()));
+  const common::File file(path.c_str(), O_WRONLY | O_NOFOLLOW);
+  fallocate(file.descriptor(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, used,
+            record::format::kMaxFileSize);
+}
+
+bool is_stale_wrapper_mark(const fs::path& path) {
+  const std::string name = path.filename();
+  if (!name.starts_with(record::kWrapperPrefix)) return false;
+  std::string_view rest = std::string_view(name).substr(record::kWrapperPrefix.size());
+  const auto pid = common::parse_unsigned(common::take_field(rest, '-'));
+  const auto start_ticks = common::parse_unsigned(rest);
+  return pid && start_ticks && !common::is_alive(static_cast<pid_t>(*pid), *start_ticks);
 }
 
 }  // namespace
@@ -68,18 +94,25 @@ void remove_old_jobs(const std::string& saved, uint64_t days) {
   }
 }
 
-void remove_abandoned_attempts(const std::string& live_root) {
+void tidy_live_root(const std::string& live_root, uint64_t days) {
   const std::regex attempt(R"([0-9a-f]+\.[0-9]+)");
   const int64_t now = common::wall_time() / common::kSecond;
   std::error_code ignored;
-  for (const fs::path& folder : entries_of(live_root)) {
-    const auto changed = is_named(folder, attempt) ? change_time_of_own(folder) : std::nullopt;
+  for (const fs::path& entry : entries_of(live_root)) {
+    if (is_stale_wrapper_mark(entry)) fs::remove(entry, ignored);
+    const auto changed = is_named(entry, attempt) ? change_time_of_own(entry) : std::nullopt;
     if (!changed || now - *changed < timing::kAbandonedLiveFolder / timing::kSecond ||
-        record::has_watcher(folder.string()) || has_live_rank(folder))
+        record::has_watcher(entry.string()) || has_live_rank(entry))
       continue;
-    fs::remove_all(folder, ignored);
     for (const fs::path& link : entries_of(live_root)) {
-      if (fs::read_symlink(link, ignored).parent_path() == folder) fs::remove(link, ignored);
+      if (fs::read_symlink(link, ignored).parent_path() == entry) fs::remove(link, ignored);
+    }
+    const std::vector<fs::path> records = records_in(entry);
+    if (records.empty() ||
+        (days != 0 && static_cast<uint64_t>(now - *changed) / kSecondsOfDay >= days)) {
+      fs::remove_all(entry, ignored);
+    } else {
+      std::ranges::for_each(records, give_back_unused_room);
     }
   }
 }

@@ -10,7 +10,8 @@ namespace ranktrace::watcher {
 // file system's own clock. One that holds anything but our files stays, and with 0 days all do.
 void remove_old_jobs(const std::string& saved, uint64_t days);
 
-// Removes the live folders that are a day old, and whose watcher and ranks are gone.
-void remove_abandoned_attempts(const std::string& live_root);
+// A live folder whose watcher and ranks are gone may hold the only copy of a job's records. It goes
+// after `days` too, and with 0 days it only gives back the room that it does not use.
+void tidy_live_root(const std::string& live_root, uint64_t days);
 
 }  // namespace ranktrace::watcher

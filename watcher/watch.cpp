@@ -80,9 +80,9 @@ class Watcher {
       attempt_.remove();
     }
     close(record::kBellDescriptor);  // Nobody need wait for the rest.
-    remove_abandoned_attempts(root);
-    if (!attempt_.saved_folder().empty())
-      remove_old_jobs(attempt_.saved_folder(), common::days_of(common::setting::kKeepDays));
+    const uint64_t days = common::days_of(common::setting::kKeepDays);
+    tidy_live_root(root, days);
+    if (!attempt_.saved_folder().empty()) remove_old_jobs(attempt_.saved_folder(), days);
   }
 
   void say(const report::Text& text) {

@@ -80,9 +80,21 @@ class RankLinker {
       std::swap(awaited[0], awaited[1]);
     for (const Operation* operation : awaited) {
       const NeedId need = need_of_call(*thread.rank, *operation);
-      if (are_requests && graph_.needs[need].from.empty()) thread.is_alone = false;
+      if (are_requests && graph_.needs[need].from.empty()) {
+        thread.is_alone = false;
+        thread.has_way_out = thread.has_way_out || thread.waits_for_any;
+      }
+      if (operation->channel() > Channel::collective && may_hide_counterpart(graph_.needs[need]))
+        thread.is_alone = false;
       if (add(thread, *operation, need) && !are_requests) return;
     }
+  }
+
+  // A long message may be on its way to or from a request that the history does not show.
+  [[nodiscard]] bool may_hide_counterpart(const Need& need) const {
+    return std::ranges::any_of(need.from, [&](ActorId peer) {
+      return peer < draft_.ranks.size() && draft_.ranks[peer].hides_requests;
+    });
   }
 
   // torch does not say who must come to make a group, and NCCL does.
@@ -227,12 +239,15 @@ class RankLinker {
   [[nodiscard]] bool may_match(const Record& rank, const Operation& own, const Record& peer) const {
     const int64_t moment = draft_.ranks[draft_.job.index_of(peer)].moment;
     const bool is_remote = !share_clock(rank, peer) && own.sequence != 0;
+    const bool is_still_running = share_clock(rank, peer) && fate_of(rank) == Fate::running;
     return std::any_of(peer.operations.begin(), peer.operations.end(), [&](const Operation& other) {
       if (!is_counterpart(rank, own, peer, other)) return false;
       const bool is_buffered =
           other.name.ends_with("send") && other.name.find_first_of("Bb") != std::string::npos;
-      // Another node's record may be the later one, and a link may be down.
-      const bool is_done_elsewhere = is_remote && other.sequence >= own.sequence;
+      // The peer's record may be the later one, and a link may be down.
+      const bool is_done_elsewhere = is_remote
+                                         ? other.sequence >= own.sequence
+                                         : is_still_running && other.end_time > rank.copy_time;
       return is_open_at(other, moment) || is_buffered || other.state >= State::untracked ||
              is_done_elsewhere;
     });

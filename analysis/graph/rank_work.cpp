@@ -52,6 +52,12 @@ const Snapshot* current_snapshot(const Record& rank, Operations operations) {
   return is_current(main) ? &main : nullptr;
 }
 
+// A rank that asked only at the start of its silence has been doing something else since.
+bool has_stopped_polling(const Actor& leader, int64_t moment) {
+  const int64_t asked = leader.rank->poll_time;
+  return asked != 0 && moment - asked > std::max(leader.quiet_time / 10 * 9, timing::kSettledWait);
+}
+
 // What an unfinished operation of the host says about the thread that made it.
 ActorState state_in(const Actor& leader, const Operation& operation) {
   if (operation.runtime == Runtime::mpi) {
@@ -68,7 +74,8 @@ ActorState state_in(const Actor& leader, const Operation& operation) {
     return fatal != nullptr && means(*fatal, Meaning::transport) ? ActorState::blocked
                                                                  : ActorState::polling;
   }
-  const bool sees_waits = !leader.rank->has(format::kTorchFallback);
+  const bool sees_waits =
+      !leader.rank->has(format::kTorchFallback) && !operation.has(format::kPolled);
   return sees_waits && leader.snapshot != nullptr ? ActorState::running : ActorState::polling;
 }
 
@@ -79,9 +86,21 @@ bool has_one_thread(const Actor& actor, Operations operations) {
     return false;
   }
   if (!own.site || own.site->python.empty()) {
-    return own.runtime == Runtime::mpi && !actor.rank->has(format::kMpiThreadMultiple);
+    return own.runtime == Runtime::mpi &&
+           (!actor.rank->has(format::kMpiThreadMultiple) ||
+            (actor.snapshot != nullptr && actor.snapshot->has(format::kOtherThreadsSleep)));
   }
   return actor.snapshot != nullptr && !actor.snapshot->has(format::kHasOtherPythonThreads);
+}
+
+uint64_t count_open_requests(const Record& rank) {
+  return rank.open_requests == 0
+             ? 0
+             : std::ranges::count_if(rank.operations, [](const Operation& each) {
+                 return each.runtime == Runtime::mpi && each.has(format::kNonBlocking) &&
+                        each.tag.kind != OperationKind::probe &&
+                        (each.state < State::completed || each.state == State::untracked);
+               });
 }
 
 struct Thread {
@@ -96,6 +115,10 @@ struct Thread {
     const bool polls = !polled.empty() || other_call != nullptr;
     if (!is_blocked() && !polls) return {std::move(actor)};
     actor.state = is_blocked() ? ActorState::blocked : ActorState::polling;
+    actor.waits_for_any =
+        blocking.empty() && (open_wait == nullptr || open_wait->name.ends_with("any") ||
+                             open_wait->name.ends_with("some"));
+    actor.has_way_out = open_wait != nullptr && open_wait->has(format::kMayEndByItself);
     std::vector<const Operation*> operations = std::move(blocking.empty() ? polled : blocking);
     actor.operation = !operations.empty()    ? operations.front()
                       : open_wait != nullptr ? open_wait
@@ -125,6 +148,7 @@ class WorkReader {
       if (operation.parent == 0) add(operation);
     }
     model_.operation = model_.last_operation;
+    work_.hides_requests = rank_.open_requests > count_open_requests(rank_);
     if (has_ended || doubt_) {
       model_.state = has_ended ? ActorState::ended : ActorState::unknown;
       model_.gap = has_ended ? std::nullopt : doubt_;
@@ -217,9 +241,19 @@ class WorkReader {
     const int leader = leading_thread();
     work_.leader = {model_};
     for (auto& [id, thread] : threads_) {
+      if (!thread.is_blocked() && has_stopped_polling(model_, work_.moment)) {
+        std::erase_if(thread.polled, [](const Operation* each) {
+          return each->runtime == Runtime::mpi || each->has(format::kPolled);
+        });
+      }
+      const bool may_wait_for_hidden = work_.hides_requests && thread.blocking.empty();
       Work work = std::move(thread).as_work(model_);
-      if (!work.actor.waits()) continue;
-      work.actor.is_alone = work_.streams.empty() && has_one_thread(work.actor, operations_);
+      Actor& actor = work.actor;
+      if (!actor.waits()) continue;
+      actor.has_way_out =
+          actor.has_way_out || may_wait_for_hidden || may_give_up(rank_, *actor.operation);
+      actor.is_alone =
+          !actor.has_way_out && work_.streams.empty() && has_one_thread(actor, operations_);
       (id == leader ? work_.leader : work_.other_threads.emplace_back()) = std::move(work);
     }
   }

@@ -20,6 +20,7 @@ struct RankWork {
   uint64_t latest_begun = 0;             // The latest collective that is known to have run.
   bool has_current_gpu_states = true;
   bool hides_older_work = false;  // The host is further ahead than its history reaches.
+  bool hides_requests = false;    // Some of MPI's are open, and older than that.
 
   // Later work has overtaken it, so nothing was waiting for it then.
   [[nodiscard]] bool is_only_posted(const Operation& operation) const {

@@ -38,6 +38,8 @@ struct Actor {
   const Snapshot* snapshot = nullptr;  // Only one taken since then.
   bool is_stopped = false;             // By a signal or a debugger.
   bool is_alone = false;               // Nothing else in its rank could end its wait.
+  bool waits_for_any = false;          // Of its requests. Else it needs them all.
+  bool has_way_out = false;            // A time limit, or a request that lacks nobody who is known.
   bool has_timed_out = false;
   Start start = Start::unknown;   // Of a stream's operation.
   size_t overdue_operations = 0;  // Of a stream: unfinished, though peers have finished them.

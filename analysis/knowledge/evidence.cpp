@@ -61,6 +61,26 @@ bool lost_its_peers(const Record& rank) {
          });
 }
 
+bool may_give_up(const Record& rank, const Operation& operation) {
+  const Group* group = rank.find_group(operation.group);
+  const bool has_limit =
+      group != nullptr && (operation.has(format::kMayEndByItself) || group->short_time_limit != 0);
+  const auto rules_out_catching = [&](const Snapshot& snapshot) {
+    return snapshot.stack && snapshot.position == rank.operation_count &&
+           snapshot.thread == operation.thread && !snapshot.has(format::kMayCatch);
+  };
+  return has_limit && operation.state < State::completed && fate_of(rank) == Fate::running &&
+         std::ranges::none_of(rank.snapshots, rules_out_catching);
+}
+
+bool has_given_up(const Record& rank, const Operation& operation) {
+  if (operation.state != State::failed || ended_badly(rank)) return false;
+  const Group* group = rank.find_group(operation.group);
+  return operation.has(format::kMayEndByItself) ||
+         (group != nullptr && group->short_time_limit != 0 &&
+          operation.end_time - operation.start_time >= group->short_time_limit - timing::kSecond);
+}
+
 const Operation* unfinished_without_storage(const Record& rank) {
   return find_latest(rank, [&](const Operation& operation) {
     if (!operation.tag.lacks_storage() || operation.state == State::completed) return false;
@@ -88,7 +108,8 @@ std::optional<int64_t> departure_time(const Record& rank) {
   if (last != nullptr && last->tag.kind == OperationKind::finalize) return last->start_time;
   const format::End& end = rank.end;
   if (end.shutdown_time != 0) return end.shutdown_time;
-  return end.how == Ending::exit ? std::optional(end.time) : std::nullopt;
+  const bool has_left = end.how == Ending::exit || (end.how == Ending::exec && last != nullptr);
+  return has_left ? std::optional(end.time) : std::nullopt;
 }
 
 std::optional<int64_t> voluntary_exit_time(const Record& rank) {
@@ -97,6 +118,12 @@ std::optional<int64_t> voluntary_exit_time(const Record& rank) {
                        give_up_time(rank).value_or(INT64_MAX) > *time &&
                        !follows_stop_request(rank, *time);
   return is_free ? time : std::nullopt;
+}
+
+bool owes_finalize(const Record& rank) {
+  const auto is_of_mpi = [](const Group& group) { return group.runtime == Runtime::mpi; };
+  return rank.finalize_count == 0 && rank.identity.launcher != record::Launcher::torchrun &&
+         std::ranges::any_of(rank.groups, is_of_mpi);
 }
 
 bool may_come_back(const Record& rank) {

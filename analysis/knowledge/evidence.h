@@ -39,6 +39,12 @@ bool follows_stop_request(const Record& rank, int64_t time);
 // Whether the rank's latest communication broke down.
 bool lost_its_peers(const Record& rank);
 
+// Whether the operation has a short time limit, and the rank may mean to catch the timeout.
+bool may_give_up(const Record& rank, const Operation& operation);
+
+// Whether it has failed at such a limit, and the rank has lived on.
+bool has_given_up(const Record& rank, const Operation& operation);
+
 // A transport that is given absent storage faults or hangs later, often on a thread of its own.
 const Operation* unfinished_without_storage(const Record& rank);
 
@@ -46,11 +52,14 @@ const Operation* unfinished_without_storage(const Record& rank);
 // collective, where the root's count may as well be the wrong one.
 const Operation* truncated_receive(const Record& rank);
 
-// When the rank began to leave on its own: by finalizing, or by exiting.
+// When the rank began to leave on its own: by finalizing, by exiting, or by exec.
 std::optional<int64_t> departure_time(const Record& rank);
 
 // The same, unless an error, a broken connection or a request to stop made it leave.
 std::optional<int64_t> voluntary_exit_time(const Record& rank);
+
+// Whether its launcher expects a call of MPI_Finalize that it has not made.
+bool owes_finalize(const Record& rank);
 
 // Whether it has only destroyed torch's default group, and may go on to make another.
 bool may_come_back(const Record& rank);

@@ -53,6 +53,13 @@ bool is_symptom(const Record& rank, const Error& error) {
   return means_anywhere(error, Meaning::transport);
 }
 
+bool is_symptom_by_words_alone(const Record& rank, const Error& error) {
+  return error.kind <= ErrorKind::cpp_exception && means_anywhere(error, Meaning::transport) &&
+         !follows_stop_request(rank, error.time) && unrecovered_failure(rank) == nullptr &&
+         !breakdown_time(rank) && failed_gpu_call_before(rank, &error) == nullptr &&
+         !gave_up_on_nccl(rank, error);
+}
+
 bool has_timed_out(const Record& rank) {
   const Error* broken = transport_failure(rank);
   if (const auto time = give_up_time(rank); time && (broken == nullptr || *time < broken->time))

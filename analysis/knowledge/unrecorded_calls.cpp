@@ -19,6 +19,7 @@ std::vector<NativeFrame> native_frames(const Job& job, const Snapshot* snapshot)
 
 bool shows_driver(const MachineState& state) {
   constexpr size_t kBytesToSearch = 2048;
+  if (!state.is_raw()) return std::ranges::any_of(state.frames, is_driver);
   // Below the stack pointer lie the return addresses of calls that have ended.
   const size_t first = std::min(state.stack_pointer - state.stack_address, state.stack.size());
   const size_t end = std::min(state.stack.size(), first + kBytesToSearch);

@@ -92,6 +92,36 @@ std::set<const Attempt*> join_by_token(const std::vector<Attempt>& attempts,
   return joined;
 }
 
+// torchrun lives on through its restarts. An attempt of mere wrappers is none of them.
+std::vector<Record*> first_attempt_of(const std::vector<Attempt>& attempts, const LatestJob& job) {
+  const auto launcher_of = [](const record::format::Identity& identity) {
+    return std::tuple(identity.node, identity.launcher_pid, identity.launcher_start_ticks);
+  };
+  std::set<decltype(launcher_of({}))> launchers;
+  std::set<uint64_t> latest;
+  for (const Record* one : job.records) {
+    if (one->identity.launcher == record::Launcher::torchrun)
+      launchers.insert(launcher_of(one->identity));
+    latest.insert(one->identity.attempt);
+  }
+  const auto is_wrapper = [](const Record* one) { return one->end.how == Ending::exec; };
+  std::set<uint64_t> first_jobs;
+  for (auto at = attempts.rbegin(); at != attempts.rend(); ++at) {
+    if (std::ranges::all_of(at->records, is_wrapper) ||
+        launchers.erase(launcher_of(at->identity())) == 0 ||
+        latest.contains(at->identity().attempt))
+      continue;
+    first_jobs.insert(at->job_key());
+    if (at->meeting != 0) break;  // It names all the nodes of that attempt.
+  }
+  std::vector<Record*> records;
+  for (const Attempt& attempt : attempts) {
+    if (first_jobs.contains(attempt.job_key()) && !latest.contains(attempt.identity().attempt))
+      records.insert(records.end(), attempt.records.begin(), attempt.records.end());
+  }
+  return records;
+}
+
 }  // namespace
 
 LatestJob find_latest_job(std::vector<Record>& records) {
@@ -109,6 +139,7 @@ LatestJob find_latest_job(std::vector<Record>& records) {
       job.of_others.push_back(attempt.records.front());
     }
   }
+  if (!job.of_others.empty()) job.of_first_attempt = first_attempt_of(attempts, job);
   return job;
 }
 

@@ -6,8 +6,9 @@
 namespace ranktrace::analysis {
 
 struct LatestJob {
-  std::vector<Record*> records;          // With every copy of each.
-  std::vector<const Record*> of_others;  // One of each other job or attempt, the latest first.
+  std::vector<Record*> records;           // With every copy of each.
+  std::vector<const Record*> of_others;   // One of each other job or attempt, the latest first.
+  std::vector<Record*> of_first_attempt;  // If the job's launchers have restarted it.
 };
 
 LatestJob find_latest_job(std::vector<Record>& records);

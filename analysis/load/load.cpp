@@ -8,6 +8,7 @@
 
 #include "analysis/graph/alignment.h"
 #include "analysis/knowledge/evidence.h"
+#include "analysis/knowledge/stop_requests.h"
 #include "analysis/load/attempts.h"
 #include "analysis/load/file_kinds.h"
 #include "analysis/load/nccl_groups.h"
@@ -98,6 +99,11 @@ Job assemble_job(std::vector<Record> records, uint32_t round) {
   job.folder = folder_of(*latest.records.front());
   for (const Record* other : latest.of_others) job.earlier_jobs.push_back(folder_of(*other));
 
+  if (!latest.of_first_attempt.empty()) {
+    std::vector<Record> first;
+    for (Record* one : latest.of_first_attempt) first.push_back(std::move(*one));
+    job.first_attempt = std::make_shared<Job>(assemble_job(std::move(first)));
+  }
   sort_and_drop_copies(latest.records);
   if (round == 0) round = latest_round(latest.records);
   std::map<std::string, size_t> silent_by_name;
@@ -116,6 +122,7 @@ Job assemble_job(std::vector<Record> records, uint32_t round) {
   }
   join_nccl_groups(job);
   for (Record& rank : job.ranks) adopt_nccl_states(rank);
+  forget_survived_stop_requests(job);
   mark_shifted_groups(job);
   return job;
 }
@@ -134,6 +141,7 @@ Job load_job(std::span<const std::string> paths, const LoadOptions& options) {
   job.unwind = [resolved = job.resolved](const MachineState& state) {
     return Symbolizer(true, resolved).unwind(state);
   };
+  if (job.first_attempt) job.first_attempt->unwind = job.unwind;
   return job;
 }
 

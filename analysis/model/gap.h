@@ -18,6 +18,7 @@ struct Gap {
     no_operations,     // No dump holds any.
     outdated,          // The job went on after the evidence was taken.
     dropped,           // The record had no room for some groups.
+    forgotten_group,   // The ranks differ on a freed group, whose place another has taken.
     unknown_call,      // A later release recorded a kind of operation that this one does not know.
     unknown_value,     // Or something else, which was skipped.
     history_cut,       // Older operations have left the ring.
@@ -43,10 +44,10 @@ struct Gap {
 
 constexpr std::string_view name_of(Gap::Why why) {
   constexpr std::array kNames{
-      "no_record",      "silent_node",   "no_operations",   "outdated",
-      "dropped",        "unknown_call",  "unknown_value",   "history_cut",
-      "history_unread", "hidden_work",   "unaligned_group", "end_unseen",
-      "start_unseen",   "call_unhooked", "gpu_work_unseen", "duration_unknown"};
+      "no_record",       "silent_node",     "no_operations", "outdated",     "dropped",
+      "forgotten_group", "unknown_call",    "unknown_value", "history_cut",  "history_unread",
+      "hidden_work",     "unaligned_group", "end_unseen",    "start_unseen", "call_unhooked",
+      "gpu_work_unseen", "duration_unknown"};
   return kNames.at(static_cast<size_t>(why));
 }
 

@@ -31,6 +31,7 @@ struct Job {
   std::vector<UnreadableFile> unreadable;
   std::string folder;
   std::vector<std::string> earlier_jobs;  // Their folders.
+  std::shared_ptr<Job> first_attempt;     // If its launcher has restarted the job.
   std::vector<SilentHost> silent_hosts;   // Their ranks are among the missing.
   std::unordered_map<uint64_t, uint64_t> group_aliases;
   std::shared_ptr<const Resolved> resolved;  // What a bundle has brought along; may be null.

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "analysis/model/gap.h"
+#include "record/agreement.h"
 #include "record/format.h"
 
 namespace ranktrace::analysis {
@@ -65,6 +66,7 @@ struct Stack {
   bool cut = false;
 };
 
+// That of a saved record has frames, if anybody could unwind it, and neither registers nor a stack.
 struct MachineState {
   std::vector<uint64_t> registers;
   uint64_t program_counter = 0;
@@ -72,7 +74,9 @@ struct MachineState {
   std::string stack;
   std::vector<std::shared_ptr<const Module>> modules;
   uint64_t stack_pointer = 0;  // The copy may begin below it.
+  std::vector<NativeFrame> frames;
 
+  [[nodiscard]] bool is_raw() const { return !registers.empty(); }
   [[nodiscard]] NativeFrame frame_at(uint64_t address, bool is_return_address) const;
   [[nodiscard]] NativeFrame faulting_frame() const { return frame_at(program_counter, false); }
 };
@@ -164,8 +168,12 @@ struct Group {
   uint8_t flags = 0;
   int own_rank = 0;
   uint64_t completed = 0;  // So many of its collectives have ended, even if they are not listed.
+  int64_t short_time_limit = 0;  // Of its operations, to within a second; 0 if it has none.
+  uint32_t argument_digest = 0;
+  uint32_t omission_digest = 0;
 
   [[nodiscard]] bool has(format::GroupFlag flag) const { return (flags & flag) != 0; }
+  [[nodiscard]] bool is_inter() const { return !remote_members.runs.empty(); }
   [[nodiscard]] std::vector<int> all_members() const;  // Of both sides, in their order.
   [[nodiscard]] bool includes(int rank) const {
     return members.contains(rank) || remote_members.contains(rank);
@@ -266,6 +274,10 @@ struct Record {
   uint64_t operation_count = 0;
   uint64_t stored_operations = 0;  // How many of the latest its file holds.
   uint64_t failed_operations = 0;
+  uint64_t open_requests = 0;  // See `format::Tally`, as for the next.
+  int64_t poll_time = 0;
+  bool has_forgotten_groups = false;
+  record::Balance group_balance{};  // Of those and the present ones.
   uint32_t finalize_count = 0;
   uint32_t reports_wanted = 0;
   uint32_t reports_printed = 0;

@@ -171,6 +171,15 @@ Diagnosis diagnose(const Job& job, const Limits& limits) {
     findings.erase(findings.begin() + static_cast<ptrdiff_t>(best));
   }
   name_gpu_cause(diagnosis);
+  // A mismatch that ended no wait itself may have led to a hang. A cycle across nodes takes a
+  // second round to prove, which only a verdict gets.
+  if (is_disagreement(diagnosis)) {
+    diagnosis.is_hang =
+        diagnosis.is_hang || std::ranges::any_of(findings, [](const Finding& other) {
+          return other.is_hang &&
+                 (other.kind != Kind::deadlock || other.witness->meeting.round == 0);
+        });
+  }
   // A chain cannot tell an absent rank from one on a silent node, and the job has listed both.
   std::copy_if(diagnosis.limits.begin(), diagnosis.limits.end(), std::back_inserter(gaps),
                [](const Gap& gap) { return gap.why != Gap::Why::no_record; });

@@ -102,6 +102,7 @@ struct UnevenTotals {
 
 struct ForgottenMismatch {
   uint64_t group = 0;
+  bool is_in_arguments = false;  // In a type or a size.
 };
 
 struct MessageMismatch {};
@@ -175,6 +176,7 @@ struct Straggler {
   const Checkpoint* late_call = nullptr;
   uint64_t collectives = 0;
   int64_t extra_computing = 0;  // The part of the cost that went on its GPU, and not its host.
+  bool halves_speed = false;    // Against the same work, evened out among the ranks.
 
   [[nodiscard]] bool is_gpu_slow() const { return extra_computing * 2 > cost; }
 };

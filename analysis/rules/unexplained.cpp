@@ -101,6 +101,8 @@ Outcome find_unexplained_end(const Evidence& evidence) {
 Outcome find_unchecked(const Evidence& evidence) {
   if (!evidence.earlier_findings().empty()) return {};
   std::vector<Gap> gaps = evidence.job.gaps();
+  for (const auto& outcome : evidence.earlier_outcomes)
+    gaps.insert(gaps.end(), outcome.get().not_checked.begin(), outcome.get().not_checked.end());
   std::erase_if(gaps, [](const Gap& gap) { return !gap.may_hide_a_failure(); });
   if (gaps.empty()) return {};
   return Outcome::of({.what = found::Unchecked{},

@@ -16,7 +16,7 @@ struct UnwoundFrame {
 struct Resolved {
   std::map<std::pair<std::string, uint64_t>, std::vector<Symbol>> symbols;  // By module, address.
   std::map<std::string, std::string> refusals;                              // By module.
-  std::map<uint64_t, std::vector<UnwoundFrame>> unwound;  // By the hash of a machine state.
+  std::map<uint64_t, std::vector<UnwoundFrame>> unwound;  // By the hash of a raw machine state.
   std::map<std::string, Excerpt> excerpts;                // By `excerpt_key`.
 
   [[nodiscard]] std::string to_bytes() const;

@@ -58,20 +58,18 @@ std::vector<std::vector<Symbol>> Symbolizer::resolve(std::span<const NativeFrame
 }
 
 std::vector<NativeFrame> Symbolizer::unwind(const MachineState& state) {
+  if (!state.frames.empty()) return state.frames;
+  if (!state.is_raw()) {
+    problems_.insert("no watcher unwound the stack, whose copy is only in the node's live folder");
+    return {state.faulting_frame()};
+  }
   std::vector<NativeFrame> frames;
   if (bundled_ && bundled_->unwound.contains(key_of(state))) {
     for (const UnwoundFrame& frame : bundled_->unwound.at(key_of(state)))
       frames.push_back(state.frame_at(frame.address, frame.is_return_address));
     return frames;
   }
-  frames = may_read() ? analysis::unwind(state, problems_) : std::vector{state.faulting_frame()};
-  if (copy_ == nullptr) return frames;
-  std::vector<UnwoundFrame>& copied = copy_->unwound[key_of(state)];
-  copied.clear();
-  for (const NativeFrame& frame : frames)
-    copied.push_back(
-        {frame.address + (frame.module ? frame.module->bias : 0), frame.is_return_address});
-  return frames;
+  return may_read() ? analysis::unwind(state, problems_) : std::vector{state.faulting_frame()};
 }
 
 void Symbolizer::add_excerpts(Trace& trace) {

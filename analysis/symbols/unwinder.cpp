@@ -69,12 +69,27 @@ void step_out_of_bad_call(Walk& walk) {
   walk.program_counter = caller - 1;
 }
 
+std::set<uint64_t> words_of(const MachineState& state) {
+  std::set<uint64_t> words(state.registers.begin(), state.registers.end());
+  words.insert(state.program_counter);
+  // AArch64 may sign a return address in its upper bits.
+  constexpr uint64_t kAddressBits = (uint64_t{1} << 48) - 1;
+  for (uint64_t at = (state.stack_address + 7) / 8 * 8, word = 0; read_word(state, at, word);
+       at += 8)
+    words.insert(word & kAddressBits);
+  return words;
+}
+
 }  // namespace
 
 std::vector<NativeFrame> unwind(const MachineState& state, std::set<std::string>& problems) {
   ElfSession session;
   std::map<const Module*, std::string> refused;
+  const std::set<uint64_t> words = words_of(state);
   for (const auto& module : state.modules) {
+    // Most of a job's hundreds of libraries have no frame here, and need not be opened.
+    const auto inside = words.lower_bound(module->bias + module->start);
+    if (inside == words.end() || *inside > module->bias + module->end) continue;
     std::string problem;
     session.add(*module, module->bias, problem);
     if (!problem.empty()) refused[module.get()] = problem;

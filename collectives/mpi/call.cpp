@@ -1,5 +1,10 @@
 #include "collectives/mpi/call.h"
 
+#include <cstring>
+#include <utility>
+
+#include "collectives/mpi/probing.h"
+
 namespace ranktrace::collectives::mpi {
 namespace {
 
@@ -11,16 +16,20 @@ thread_local Call* current_call = nullptr;
 void set_tracing(bool on) { tracing.store(on); }
 
 Call::Call(const char* name, plugin::Caller caller) : origin_{record::Runtime::mpi, name, caller} {
-  const Call* outer = current_call;
-  const bool is_nested =
-      outer != nullptr && outer->origin_.caller.frame > caller.frame && outer->self_ == outer;
-  if (is_nested || library().code.contains(caller.return_address)) return;
+  Call* outer = current_call;
+  if (outer != nullptr && outer->origin_.caller.frame > caller.frame && outer->self_ == outer) {
+    // Another tool passes the outer call on under the same name.
+    if (!outer->expects_callbacks_ || std::strcmp(outer->origin_.name, name) == 0) return;
+    outer_ = outer;
+  } else if (library().code.contains(caller.return_address)) {
+    return;
+  }
   self_ = this;
   current_call = this;
 }
 
 Call::~Call() {
-  if (self_ != nullptr) current_call = nullptr;
+  if (self_ != nullptr) current_call = outer_;
   self_ = nullptr;
 }
 
@@ -30,6 +39,7 @@ bool Call::is_traced() const {
 }
 
 Future Call::begin(Group* group, const Tag& tag) {
+  end_probing();
   const Future future = begin_operation(origin_, group, tag);
   begun_[begun_[0].number() == 0 ? 0 : 1] = future;
   return future;
@@ -40,14 +50,35 @@ Future Call::begin(const Description& description) {
 }
 
 int Call::finish(int result) {
+  if (result != kSuccess) [[unlikely]] {
+    fail(result);
+    return result;
+  }
   for (const Future& future : begun_) {
-    if (future.number() != 0) future.finish(result == kSuccess);
+    if (future.number() != 0) future.finish(true);
   }
   return result;
 }
 
+// No peer sees a call with a bad argument, so the next one takes its place among theirs.
+void Call::fail(int error) {
+  for (const Future& future : std::exchange(begun_, {})) {
+    if (future.number() != 0 && is_bad_argument(error)) refuse(future);
+    future.finish(false);
+  }
+}
+
 void Call::fail_current() {
-  if (current_call != nullptr && current_call->self_ == current_call) current_call->finish(-1);
+  if (current_call == nullptr || current_call->self_ != current_call) return;
+  for (const Future& future : current_call->begun_) future.finish(false);
+}
+
+void Call::leave_current(int error) {
+  Call* call = current_call;
+  if (call == nullptr || call->self_ != call) return;
+  call->fail(error);
+  call->self_ = nullptr;
+  current_call = call->outer_;
 }
 
 }  // namespace ranktrace::collectives::mpi

@@ -19,6 +19,11 @@ class Call {
   [[nodiscard]] bool is_outermost() const { return self_ != nullptr; }
   [[nodiscard]] bool is_traced() const;
 
+  [[nodiscard]] const Origin& origin() const { return origin_; }
+
+  // MPI runs callbacks of the job's in this call. Their calls count as the job's own.
+  void expect_callbacks(bool are_expected) { expects_callbacks_ = are_expected; }
+
   Future begin(Group* group, const Tag& tag);
   Future begin(const Description& description);
 
@@ -28,9 +33,16 @@ class Call {
   // MPI will not return from an error: fails what the thread's current call began.
   static void fail_current();
 
+  // The job's handler for this error may leave by an exception or a jump, so the call ends now.
+  static void leave_current(int error);
+
  private:
+  void fail(int error);
+
   // An exception or longjmp may pass a hook, so a Call counts only while this points to itself.
   const Call* volatile self_ = nullptr;
+  Call* outer_ = nullptr;
+  bool expects_callbacks_ = false;
   Origin origin_;
   std::array<Future, 2> begun_{};
 };

@@ -45,7 +45,7 @@ RANKTRACE_MPI_OPERATION(Reduce_scatter_block, Ireduce_scatter_block,
         .send({in, count, type, Per::member}).receive({out, count, type}))
 
 RANKTRACE_MPI_OPERATION(Reduce_scatter, Ireduce_scatter,
-    (const void* in, void* out, ReceiveCounts counts, Handle type, Handle op, Handle comm),
+    (const void* in, void* out, Array counts, Handle type, Handle op, Handle comm),
     (in, out, counts, type, op, comm),
     Description(Kind::reduce_scatter, on).reduction(op).uneven()
         .send({in, counts, type, Per::member}).receive_own_block({out, counts, type}))
@@ -59,8 +59,8 @@ RANKTRACE_MPI_OPERATION(Gather, Igather,
         .receive({out, out_count, out_type, Per::peer, At::root}))
 
 RANKTRACE_MPI_OPERATION(Gatherv, Igatherv,
-    (const void* in, Count in_count, Handle in_type, void* out, ReceiveCounts out_counts,
-     ReceiveCounts out_offsets, Handle out_type, int root, Handle comm),
+    (const void* in, Count in_count, Handle in_type, void* out, Array out_counts,
+     Array out_offsets, Handle out_type, int root, Handle comm),
     (in, in_count, in_type, out, out_counts, out_offsets, out_type, root, comm),
     Description(Kind::gather, on).root(root).uneven()
         .send({in, in_count, in_type, Per::call, At::members})
@@ -75,7 +75,7 @@ RANKTRACE_MPI_OPERATION(Scatter, Iscatter,
         .receive({out, out_count, out_type, Per::call, At::members}))
 
 RANKTRACE_MPI_OPERATION(Scatterv, Iscatterv,
-    (const void* in, SendCounts in_counts, SendCounts in_offsets, Handle in_type, void* out,
+    (const void* in, Array in_counts, Array in_offsets, Handle in_type, void* out,
      Count out_count, Handle out_type, int root, Handle comm),
     (in, in_counts, in_offsets, in_type, out, out_count, out_type, root, comm),
     Description(Kind::scatter, on).root(root).uneven()
@@ -91,8 +91,8 @@ RANKTRACE_MPI_OPERATION(Scatterv, Iscatterv,
       Description(kind, on)                                                                        \
           .send({in, in_count, in_type}).receive({out, out_count, out_type, sources}))             \
   RANKTRACE_MPI_OPERATION(blocking##v, non_blocking##v,                                            \
-      (const void* in, Count in_count, Handle in_type, void* out, ReceiveCounts out_counts,        \
-       ReceiveCounts out_offsets, Handle out_type, Handle comm),                                   \
+      (const void* in, Count in_count, Handle in_type, void* out, Array out_counts,                \
+       Array out_offsets, Handle out_type, Handle comm),                                           \
       (in, in_count, in_type, out, out_counts, out_offsets, out_type, comm),                       \
       Description(kind, on).uneven()                                                               \
           .send({in, in_count, in_type}).receive({out, out_counts, out_type, sources}))
@@ -107,15 +107,15 @@ RANKTRACE_MPI_OPERATION(Scatterv, Iscatterv,
           .send({in, in_count, in_type, destinations})                                             \
           .receive({out, out_count, out_type, sources}))                                           \
   RANKTRACE_MPI_OPERATION(blocking##v, non_blocking##v,                                            \
-      (const void* in, SendCounts in_counts, SendCounts in_offsets, Handle in_type, void* out,     \
-       ReceiveCounts out_counts, ReceiveCounts out_offsets, Handle out_type, Handle comm),         \
+      (const void* in, Array in_counts, Array in_offsets, Handle in_type, void* out,               \
+       Array out_counts, Array out_offsets, Handle out_type, Handle comm),                         \
       (in, in_counts, in_offsets, in_type, out, out_counts, out_offsets, out_type, comm),          \
       Description(kind, on).uneven()                                                               \
           .send({in, in_counts, in_type, destinations})                                            \
           .receive({out, out_counts, out_type, sources}))                                          \
   RANKTRACE_MPI_OPERATION(blocking##w, non_blocking##w,                                            \
-      (const void* in, SendCounts in_counts, InOffsets in_offsets, const void* in_types,           \
-       void* out, ReceiveCounts out_counts, OutOffsets out_offsets, const void* out_types,         \
+      (const void* in, Array in_counts, InOffsets in_offsets, const void* in_types,                \
+       void* out, Array out_counts, OutOffsets out_offsets, const void* out_types,                 \
        Handle comm),                                                                               \
       (in, in_counts, in_offsets, in_types, out, out_counts, out_offsets, out_types, comm),        \
       Description(kind, on).uneven()                                                               \
@@ -125,8 +125,8 @@ RANKTRACE_MPI_OPERATION(Scatterv, Iscatterv,
 RANKTRACE_MPI_ALL_GATHER(Allgather, Iallgather, Kind::all_gather, Per::peer)
 RANKTRACE_MPI_ALL_GATHER(Neighbor_allgather, Ineighbor_allgather, Kind::neighbor_all_gather,
                          Per::source)
-RANKTRACE_MPI_ALL_TO_ALL(Alltoall, Ialltoall, Kind::all_to_all, Per::peer, Per::peer, SendCounts,
-                         ReceiveCounts)
+RANKTRACE_MPI_ALL_TO_ALL(Alltoall, Ialltoall, Kind::all_to_all, Per::peer, Per::peer, Array,
+                         Array)
 // The offsets of the neighbourhood w form are addresses in both widths.
 RANKTRACE_MPI_ALL_TO_ALL(Neighbor_alltoall, Ineighbor_alltoall, Kind::neighbor_all_to_all,
                          Per::destination, Per::source, const void*, const void*)

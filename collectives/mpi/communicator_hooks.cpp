@@ -42,7 +42,8 @@ int duplicate(Call& call, Next& next, Handle parent, const void* made, const voi
       begin_on(call, parent, request == nullptr ? 0 : record::format::kNonBlocking);
   const int result = next(parent, arguments...);
   if (result == kSuccess) add_duplicate(abi().read(made), construction.parent, construction.origin);
-  return request == nullptr ? call.finish(result) : posted(result, construction.future, request);
+  return request == nullptr ? call.finish(result)
+                            : posted(call, result, construction.future, request);
 }
 
 // `parent` is null if only the new members take part.
@@ -62,10 +63,12 @@ int construct_by_members(Call& call, const Handle* parent, int tag, const void* 
 int destroy(Call& call, Next& next, void* communicator) {
   if (!call.is_traced() || communicator == nullptr) return next(communicator);
   const Handle handle = abi().read(communicator);
-  call.begin(Description(Kind::free_group, find_communicator(handle)));
-  // Once MPI has freed the handle, another thread may get it for a new communicator.
-  if (handle != abi().world && handle != abi().self) remove_communicator(handle);
-  return call.finish(next(communicator));
+  const Communicator freed = find_communicator(handle);
+  call.begin(Description(Kind::free_group, freed));
+  call.expect_callbacks(true);
+  const int result = call.finish(next(communicator));
+  if (result == kSuccess) remove_communicator(handle, freed);
+  return result;
 }
 
 }  // namespace

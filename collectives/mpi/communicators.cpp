@@ -122,8 +122,10 @@ void add_duplicate(Handle handle, const Communicator& original, uint64_t origin)
   if (!communicators.insert(handle, copy)) free_group(copy.group);
 }
 
-void remove_communicator(Handle handle) {
-  if (const auto removed = communicators.take(handle)) free_group(removed->group);
+void remove_communicator(Handle handle, const Communicator& freed) {
+  communicators.take_if(handle,
+                        [&](const Communicator& held) { return held.group == freed.group; });
+  free_group(freed.group);
 }
 
 }  // namespace ranktrace::collectives::mpi

@@ -39,6 +39,7 @@ void add_communicator_by_members(Handle handle, int tag);
 // Asks MPI nothing, since MPI_Comm_idup's result is not yet usable.
 void add_duplicate(Handle handle, const Communicator& original, uint64_t origin);
 
-void remove_communicator(Handle handle);
+// Once MPI has freed the handle, another thread may have got it for a new communicator.
+void remove_communicator(Handle handle, const Communicator& freed);
 
 }  // namespace ranktrace::collectives::mpi

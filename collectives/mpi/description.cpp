@@ -76,18 +76,17 @@ Description& Description::reduction(Handle operation) {
 }
 
 Description& Description::send(const Side& side) {
-  send_blocks_ = describe(side, tag_.send);
+  describe(side, tag_.send);
   return *this;
 }
 
 Description& Description::receive(const Side& side) {
-  receive_blocks_ = describe(side, tag_.receive);
+  describe(side, tag_.receive);
   return *this;
 }
 
 Description& Description::receive_own_block(const Side& side) {
   if (communicator_.size > 0) receive({side.buffer, side.counts.at(communicator_.rank), side.type});
-  receive_blocks_ = communicator_.size;
   return *this;
 }
 
@@ -120,15 +119,14 @@ inline int Description::blocks_of(Per per) const {
   return 1;
 }
 
-int Description::describe(const Side& side, format::Buffer& buffer) {
-  if (!is_significant(side.at)) return 0;
+void Description::describe(const Side& side, format::Buffer& buffer) {
+  if (!is_significant(side.at)) return;
   if (reinterpret_cast<intptr_t>(side.buffer) == abi().in_place) {
     buffer.storage = Storage::in_place;
-    return 0;
+    return;
   }
   const int blocks = blocks_of(side.per);
   buffer = side.types != nullptr ? describe_mixed(side, blocks) : describe_uniform(side, blocks);
-  return blocks;
 }
 
 }  // namespace ranktrace::collectives::mpi

@@ -6,10 +6,6 @@
 
 namespace ranktrace::collectives::mpi {
 
-// The items of a large-count function's arrays. The type tells which side's length applies.
-enum class WideSend : int64_t {};
-enum class WideReceive : int64_t {};
-
 // One count for every block, or an array with a count for each.
 class Counts {
  public:
@@ -17,8 +13,7 @@ class Counts {
   Counts(int64_t each) : each_(each) {}
   Counts(int each) : each_(each) {}
   Counts(const int* array) : array_(array), width_(sizeof(int)) {}
-  Counts(const WideSend* array) : array_(array), width_(sizeof(int64_t)) {}
-  Counts(const WideReceive* array) : array_(array), width_(sizeof(int64_t)) {}
+  Counts(const int64_t* array) : array_(array), width_(sizeof(int64_t)) {}
   // NOLINTEND(google-explicit-constructor)
 
   [[nodiscard]] bool is_array() const { return width_ != 0; }
@@ -72,8 +67,6 @@ class Description {
 
   [[nodiscard]] const Tag& tag() const { return tag_; }
   [[nodiscard]] Group* group() const { return communicator_.group; }
-  [[nodiscard]] int send_blocks() const { return send_blocks_; }
-  [[nodiscard]] int receive_blocks() const { return receive_blocks_; }
 
   // A message to or from MPI_PROC_NULL.
   [[nodiscard]] bool is_void() const { return is_void_; }
@@ -81,13 +74,11 @@ class Description {
  private:
   [[nodiscard]] bool is_significant(At at) const;
   [[nodiscard]] int blocks_of(Per per) const;
-  int describe(const Side& side, record::format::Buffer& buffer);
+  void describe(const Side& side, record::format::Buffer& buffer);
 
   Communicator communicator_;
   Tag tag_;
   int root_ = 0;
-  int send_blocks_ = 0;
-  int receive_blocks_ = 0;
   bool is_void_ = false;
 };
 

@@ -7,6 +7,7 @@
 #include "collectives/mpi/hook.h"
 #include "common/output.h"
 #include "plugin/failures/failure.h"
+#include "plugin/stacks/side_stack.h"
 
 namespace ranktrace::collectives::mpi {
 namespace {
@@ -19,16 +20,12 @@ void report(int code, std::string_view text, const char* function) {
   Call::fail_current();
   plugin::Session* session = plugin::current_session();
   if (session == nullptr) return;
-  int error_class = 0;
-  library().call.error_class(code, &error_class);
   format::Error error = plugin::error_here(*session, record::ErrorKind::mpi_error);
   error.code = code;
   error.message = session->writer.add_text(text, record::Priority::failure);
   if (function != nullptr) error.type = session->intern_text(function, record::Priority::failure);
-  if (error_class == abi().truncation_error) error.flags |= format::kTruncation;
-  if (error_class >= 1 && error_class <= abi().last_argument_error) {
-    error.flags |= format::kBadArgument;
-  }
+  if (class_of_error(code) == abi().truncation_error) error.flags |= format::kTruncation;
+  if (is_bad_argument(code)) error.flags |= format::kBadArgument;
   plugin::fail(*session, error);
 }
 
@@ -41,15 +38,21 @@ void on_fatal_error(void* communicator, int* code, ...) {
   const char* function = is_open_mpi ? va_arg(more, const char*) : nullptr;
   va_end(more);
 
-  std::array<char, 4096> text{};
-  int length = 0;
-  call.error_string(*code, text.data(), &length);
-  report(*code, text.data(), function);
+  plugin::on_side_stack(
+      [&] {
+        std::array<char, 4096> text{};
+        int length = 0;
+        call.error_string(*code, text.data(), &length);
+        report(*code, text.data(), function);
+        // MPICH's own handler is private, and raising the error again would change the exit status.
+        if (!is_open_mpi) {
+          common::write_lines(STDERR_FILENO,
+                              common::Text<4200>::of("Fatal MPI error: ", text.data(), '\n'));
+        }
+      },
+      plugin::Signals::open);
 
   if (is_open_mpi) return call.open_mpi_fatal_handler(communicator, code, function, nullptr);
-  // MPICH's own handler is private, and raising the error again would change the exit status.
-  common::write_lines(STDERR_FILENO,
-                      common::Text<4200>::of("Fatal MPI error: ", text.data(), '\n'));
   call.abort(abi().read(communicator), *code);
 }
 

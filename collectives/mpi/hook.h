@@ -2,10 +2,7 @@
 // bindings call, and forwards to the next definition of its own name, so other tools keep working.
 #pragma once
 
-#include <tuple>
-
 #include "collectives/mpi/call.h"
-#include "collectives/mpi/narrowing.h"
 #include "collectives/mpi/requests.h"
 #include "common/text.h"
 #include "plugin/binding/lookup.h"
@@ -15,75 +12,33 @@ namespace ranktrace::collectives::mpi {
 // The next definition of one exported name.
 class Next {
  public:
-  explicit constexpr Next(const char* name) : name_(name) {}
+  explicit constexpr Next(const char* name) : real_(name) {}
 
   template <typename... Arguments>
   int operator()(Arguments... arguments) {
     constexpr int kNoMpiLoaded = 16;
-    auto* function = reinterpret_cast<int (*)(Arguments...)>(address());
+    auto* function = reinterpret_cast<int (*)(Arguments...)>(real_.get());
     return function == nullptr ? kNoMpiLoaded : function(arguments...);
   }
 
-  // Whether this is a large-count function that MPI lacks, so that its int form stands in.
-  bool is_narrowed() {
-    address();
-    return is_narrowed_.load(std::memory_order_relaxed);
-  }
-
  private:
-  void* address() {
-    void* found = address_.load(std::memory_order_acquire);
-    return found != nullptr ? found : look_up();
-  }
-  void* look_up();
-
-  const char* name_;
-  std::atomic<void*> address_ = nullptr;
-  std::atomic<bool> is_narrowed_ = false;
+  plugin::Real<void()> real_;
 };
 
 // What happens to a call's operation once MPI has returned.
 struct Blocking {
   static constexpr uint8_t kFlags = 0;
-  static int returned(Call& call, int result, Future /*future*/, Narrowing* /*narrowing*/) {
-    return call.finish(result);
-  }
+  static int returned(Call& call, int result, Future /*future*/) { return call.finish(result); }
 };
 
 struct NonBlocking {
   static constexpr uint8_t kFlags = record::format::kNonBlocking;
   const void* request;
-  int returned(Call& /*call*/, int result, Future future, Narrowing* narrowing) const {
-    return posted(result, future, request,
-                  narrowing == nullptr ? nullptr : narrowing->release_arrays());
+
+  int returned(Call& call, int result, Future future) const {
+    return posted(call, result, future, request);
   }
 };
-
-template <typename... Arguments>
-inline constexpr bool kIsWide = (... || (std::is_same_v<Arguments, int64_t> ||
-                                         std::is_same_v<Arguments, const WideSend*> ||
-                                         std::is_same_v<Arguments, const WideReceive*>));
-
-// Raises MPI's error for a count that an int cannot hold.
-int refuse_large_count(Handle communicator);
-
-template <typename... Arguments>
-int call_narrowed(Next& next, Narrowing& narrowing, Handle communicator, Arguments... arguments) {
-  const std::tuple narrowed{narrowing(arguments)...};
-  return narrowing.fits() ? std::apply(next, narrowed) : refuse_large_count(communicator);
-}
-
-// Calls a function that has no arrays of counts.
-template <typename... Arguments>
-int forward(Next& next, Handle communicator, Arguments... arguments) {
-  if constexpr (kIsWide<Arguments...>) {
-    if (next.is_narrowed()) {
-      Narrowing narrowing(Description(record::OperationKind::send, {}));
-      return call_narrowed(next, narrowing, communicator, arguments...);
-    }
-  }
-  return next(arguments...);
-}
 
 // Records the operation that `describe` makes of a communicator, and calls MPI. `describe` hands
 // it to its second argument: returning it would cost a copy.
@@ -93,27 +48,17 @@ int traced(Call& call, Next& next, Mode mode, Handle communicator, Describe desc
   const auto begin = [&](auto&& description) { return call.begin(description.with(Mode::kFlags)); };
   const Future future =
       call.is_traced() ? describe(find_communicator(communicator), begin) : Future();
-  if constexpr (kIsWide<Arguments...>) {
-    if (next.is_narrowed() && find_library() != nullptr) {
-      Narrowing narrowing(describe(inspect_communicator(communicator),
-                                   [](const Description& made) { return made; }));
-      const int result = call_narrowed(next, narrowing, communicator, arguments...);
-      return mode.returned(call, result, future, &narrowing);
-    }
-  }
-  return mode.returned(call, next(arguments...), future, nullptr);
+  return mode.returned(call, next(arguments...), future);
 }
 
 namespace narrow {
 using Count = int;
-using SendCounts = const int*;
-using ReceiveCounts = const int*;
+using Array = const int*;
 }  // namespace narrow
 
 namespace wide {
 using Count = int64_t;
-using SendCounts = const WideSend*;
-using ReceiveCounts = const WideReceive*;
+using Array = const int64_t*;
 }  // namespace wide
 
 using Kind = record::OperationKind;

@@ -124,7 +124,8 @@ bool bind_functions(Functions& call, const void* inside) {
          find(call.create_errhandler, "Comm_create_errhandler") &&
          find(call.get_errhandler, "Comm_get_errhandler") &&
          find(call.set_errhandler, "Comm_set_errhandler") &&
-         find(call.call_errhandler, "Comm_call_errhandler") &&
+         find(call.create_keyval, "Comm_create_keyval") && find(call.set_attr, "Comm_set_attr") &&
+         find(call.free_keyval, "Comm_free_keyval") &&
          find(call.errhandler_free, "Errhandler_free") && find(call.error_class, "Error_class") &&
          find(call.error_string, "Error_string") && find(call.abort, "Abort");
 }

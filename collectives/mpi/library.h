@@ -69,8 +69,11 @@ struct Functions {
   int (*create_errhandler)(void (*)(void*, int*, ...), Handle*);
   int (*get_errhandler)(Handle, Handle*);
   int (*set_errhandler)(Handle, Handle);
-  int (*call_errhandler)(Handle, int);
   int (*errhandler_free)(Handle*);
+  int (*create_keyval)(int (*copy)(Handle, int, void*, void*, void*, int*),
+                       int (*remove)(Handle, int, void*, void*), int*, void*);
+  int (*set_attr)(Handle, int, void*);
+  int (*free_keyval)(int*);
   int (*error_class)(int, int*);
   int (*error_string)(int, char*, int*);
   int (*abort)(Handle, int);
@@ -90,5 +93,16 @@ const Library* find_library();
 extern Library found_library;
 inline const Library& library() { return found_library; }
 inline const Abi& abi() { return library().abi; }
+
+inline int class_of_error(int code) {
+  int error_class = 0;
+  library().call.error_class(code, &error_class);
+  return error_class;
+}
+
+inline bool is_bad_argument(int code) {
+  const int error_class = class_of_error(code);
+  return error_class >= 1 && error_class <= abi().last_argument_error;
+}
 
 }  // namespace ranktrace::collectives::mpi

@@ -1,9 +1,11 @@
 // MPI_Init, MPI_Finalize and MPI_Abort.
+#include <utility>
 #include "collectives/mpi/fatal_errors.h"
 #include "collectives/mpi/hook.h"
 #include "plugin/failures/failure.h"
 #include "plugin/identity/process_facts.h"
 #include "plugin/python/agent.h"
+#include "plugin/stacks/idle_threads.h"
 
 namespace ranktrace::collectives::mpi {
 namespace {
@@ -20,6 +22,33 @@ void become_rank_after_init(Call& call) {
   }
 }
 
+Call* finalizing = nullptr;
+
+void begin_finalize() {
+  Call* call = std::exchange(finalizing, nullptr);
+  if (call == nullptr) return;
+  call->expect_callbacks(false);
+  call->begin(Description(Kind::finalize, find_communicator(abi().world)));
+  set_tracing(false);
+}
+
+// MPI_Finalize first deletes the attributes of MPI_COMM_SELF, the oldest last, and libraries make
+// collectives from those callbacks. So the rank leaves only when it comes to this attribute.
+void watch_finalize() {
+  const auto copy_nothing = [](Handle, int, void*, void*, void*, int* is_copied) {
+    *is_copied = 0;
+    return kSuccess;
+  };
+  const auto on_removal = [](Handle, int, void*, void*) {
+    begin_finalize();
+    return kSuccess;
+  };
+  int key = 0;
+  if (library().call.create_keyval(copy_nothing, on_removal, &key, nullptr) != kSuccess) return;
+  library().call.set_attr(abi().self, key, nullptr);
+  library().call.free_keyval(&key);
+}
+
 template <typename Initialize>
 int initialize(Call& call, Initialize real) {
   if (!plugin::process_facts().enabled || !call.is_outermost() || find_library() == nullptr) {
@@ -29,11 +58,14 @@ int initialize(Call& call, Initialize real) {
   if (launch && plugin::become_rank(*launch) != nullptr) {
     call.begin(expect_world(launch->rank, launch->world_size), {.kind = Kind::init});
   }
+  plugin::note_threads_of_job();
   const int result = real();
+  plugin::note_threads_of_runtime();
   if (result == kSuccess && !launch) become_rank_after_init(call);
   if (result == kSuccess && plugin::current_session() != nullptr) {
     add_builtin_communicators();
     watch_fatal_errors();
+    watch_finalize();
     plugin::python::attach_soon();
     set_tracing(true);
   }
@@ -51,9 +83,11 @@ int note_thread_level(int result, int required) {
 
 int finalize(Call& call, Next& next) {
   if (!call.is_traced()) return next();
-  call.begin(Description(Kind::finalize, find_communicator(abi().world)));
-  set_tracing(false);
-  return call.finish(next());
+  finalizing = &call;
+  call.expect_callbacks(true);
+  const int result = next();
+  begin_finalize();
+  return call.finish(result);
 }
 
 // The job's own error handler may call this from within another MPI call.
@@ -61,9 +95,7 @@ int abort_job(Next& next, Handle communicator, int code) {
   plugin::python::before_leaving_without_gil();
   if (plugin::Session* session = plugin::current_session();
       session != nullptr && !session->failed) {
-    record::format::Error error = plugin::error_here(*session, record::ErrorKind::mpi_abort);
-    error.code = code;
-    plugin::fail(*session, error);
+    plugin::fail_here(*session, record::ErrorKind::mpi_abort, code);
   }
   return next(communicator, code);
 }

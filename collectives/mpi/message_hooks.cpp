@@ -1,5 +1,6 @@
 // Point-to-point calls.
 #include "collectives/mpi/hook.h"
+#include "collectives/mpi/probing.h"
 
 namespace ranktrace::collectives::mpi {
 namespace {
@@ -30,9 +31,20 @@ int prepare(const Call& call, int result, decltype(sending) describe, Handle com
   return prepared(result, describe(find_communicator(comm), side, peer, tag), request);
 }
 
+int note_probe(Call& call, int result, const int* found, Handle comm, int source, int tag) {
+  if (!call.is_traced() || result != kSuccess) return result;
+  if (*found == 0) {
+    note_vain_probe(call.origin(), {abi().clean(comm), source, tag});
+  } else {
+    end_probing();
+  }
+  return result;
+}
+
 // A matching probe takes its message, so it is the receive; MPI_Mrecv only copies the data.
 int note_match(Call& call, int result, const int* found, Handle comm, int source, int tag) {
-  if (!call.is_traced() || result != kSuccess || *found == 0) return result;
+  if (!call.is_traced() || result != kSuccess || *found == 0)
+    return note_probe(call, result, found, comm, source, tag);
   call.begin(Description(Kind::receive, find_communicator(comm)).peer(source, tag));
   return call.finish(result);
 }
@@ -47,7 +59,7 @@ int note_match(Call& call, int result, const int* found, Handle comm, int source
       sending(on, {in, count, type}, peer, tag))                                                   \
   RANKTRACE_MPI_COUNTED(blocking##_init,                                                           \
       (const void* in, Count count, Handle type, int peer, int tag, Handle comm, void* request),   \
-      prepare(call, forward(next, comm, in, count, type, peer, tag, comm, request), sending, comm, \
+      prepare(call, next(in, count, type, peer, tag, comm, request), sending, comm,                \
               {in, count, type}, peer, tag, request))
 
 RANKTRACE_MPI_SEND(Send, Isend)
@@ -69,7 +81,7 @@ RANKTRACE_MPI_COUNTED(Irecv,
 
 RANKTRACE_MPI_COUNTED(Recv_init,
     (void* out, Count count, Handle type, int peer, int tag, Handle comm, void* request),
-    prepare(call, forward(next, comm, out, count, type, peer, tag, comm, request), receiving, comm,
+    prepare(call, next(out, count, type, peer, tag, comm, request), receiving, comm,
             {out, count, type}, peer, tag, request))
 
 RANKTRACE_MPI_COUNTED(Sendrecv,
@@ -77,16 +89,15 @@ RANKTRACE_MPI_COUNTED(Sendrecv,
      Count out_count, Handle out_type, int source, int out_tag, Handle comm, void* status),
     begin_exchange(call, comm, {in, in_count, in_type}, destination, in_tag,
                    {out, out_count, out_type}, source, out_tag),
-    call.finish(forward(next, comm, in, in_count, in_type, destination, in_tag, out, out_count,
-                        out_type, source, out_tag, comm, status)))
+    call.finish(next(in, in_count, in_type, destination, in_tag, out, out_count,
+                     out_type, source, out_tag, comm, status)))
 
 RANKTRACE_MPI_COUNTED(Sendrecv_replace,
     (void* data, Count count, Handle type, int destination, int in_tag, int source, int out_tag,
      Handle comm, void* status),
     begin_exchange(call, comm, {data, count, type}, destination, in_tag, {data, count, type},
                    source, out_tag),
-    call.finish(forward(next, comm, data, count, type, destination, in_tag, source, out_tag, comm,
-                        status)))
+    call.finish(next(data, count, type, destination, in_tag, source, out_tag, comm, status)))
 
 RANKTRACE_MPI(Probe, (int peer, int tag, Handle comm, void* status),
     traced(call, next, Blocking{}, comm,
@@ -97,6 +108,9 @@ RANKTRACE_MPI(Mprobe, (int peer, int tag, Handle comm, void* message, void* stat
     traced(call, next, Blocking{}, comm,
            RANKTRACE_DESCRIBE(Description(Kind::receive, on).peer(peer, tag)),
            peer, tag, comm, message, status))
+
+RANKTRACE_MPI(Iprobe, (int peer, int tag, Handle comm, int* found, void* status),
+    note_probe(call, next(peer, tag, comm, found, status), found, comm, peer, tag))
 
 RANKTRACE_MPI(Improbe, (int peer, int tag, Handle comm, int* found, void* message, void* status),
     note_match(call, next(peer, tag, comm, found, message, status), found, comm, peer, tag))

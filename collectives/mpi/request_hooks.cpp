@@ -6,14 +6,19 @@ namespace ranktrace::collectives::mpi {
 namespace {
 
 Awaited tested(const Call& call, const void* requests, int count) {
-  const bool follows = call.is_traced() || (call.is_outermost() && requests_own_memory());
-  return {follows ? requests : nullptr, count};
+  return {call.is_traced() ? requests : nullptr, count};
 }
 
+enum class Until { all, any };
+
 template <typename Complete>
-int wait(Call& call, const void* requests, int count, Complete complete) {
+int wait(Call& call, Until until, const void* requests, int count, Complete complete) {
   Awaited awaited = tested(call, requests, count);
-  if (call.is_traced() && awaited.any_known()) call.begin(nullptr, {.kind = Kind::wait});
+  if (awaited.any_known()) {
+    record::format::Tag tag{.kind = Kind::wait};
+    if (until == Until::any && awaited.any_unknown()) tag.flags = record::format::kMayEndByItself;
+    call.begin(nullptr, tag);
+  }
   return call.finish(complete(awaited));
 }
 
@@ -33,18 +38,19 @@ int with_request(const Call& call, Next& next, void* request, void (*note)(Handl
 
 // clang-format off
 RANKTRACE_MPI(Wait, (void* request, void* status),
-    wait(call, request, 1, [&](Awaited& it) { return it.complete_all(next(request, status)); }))
+    wait(call, Until::all, request, 1,
+         [&](Awaited& it) { return it.complete_all(next(request, status)); }))
 
 RANKTRACE_MPI(Waitall, (int count, void* requests, void* statuses),
-    wait(call, requests, count,
+    wait(call, Until::all, requests, count,
          [&](Awaited& all) { return all.complete_all(next(count, requests, statuses)); }))
 
 RANKTRACE_MPI(Waitany, (int count, void* requests, int* index, void* status),
-    wait(call, requests, count,
+    wait(call, Until::any, requests, count,
          [&](Awaited& all) { return all.complete_one(next(count, requests, index, status), index); }))
 
 RANKTRACE_MPI(Waitsome, (int count, void* requests, int* done, int* indices, void* statuses),
-    wait(call, requests, count, [&](Awaited& all) {
+    wait(call, Until::any, requests, count, [&](Awaited& all) {
       return all.complete_some(next(count, requests, done, indices, statuses), done, indices);
     }))
 
@@ -62,6 +68,9 @@ RANKTRACE_MPI(Testany, (int count, void* requests, int* index, int* flag, void* 
 RANKTRACE_MPI(Testsome, (int count, void* requests, int* done, int* indices, void* statuses),
     tested(call, requests, count)
         .complete_some(next(count, requests, done, indices, statuses), done, indices))
+
+RANKTRACE_MPI(Request_get_status, (Handle request, int* flag, void* status),
+    tested(call, &request, 1).look(next(request, flag, status), flag))
 
 RANKTRACE_MPI(Start, (void* request), start(call, next(request), request, 1))
 RANKTRACE_MPI(Startall, (int count, void* requests),

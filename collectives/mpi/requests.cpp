@@ -2,8 +2,10 @@
 
 #include <cstdlib>
 #include <new>
+#include <utility>
 
 #include "collectives/handle_table.h"
+#include "common/clock.h"
 
 namespace ranktrace::collectives::mpi {
 namespace {
@@ -11,34 +13,37 @@ namespace {
 using record::State;
 
 struct Request {
-  Future future;
-  void* owned = nullptr;
-  bool is_persistent = false;  // `owned` is then its Description.
+  Future future;                      // None while a persistent request is inactive.
+  Description* persistent = nullptr;  // On the heap.
 };
 
 constinit HandleTable<Request, 16384> requests;
-std::atomic<bool> owns_memory = false;
+
+// A request that is freed, or finds no room here, stays open in this count for good.
+void count_open(Future future, int64_t change) {
+  const plugin::Session* session = plugin::current_session();
+  if (session != nullptr && future.number() != 0)
+    record::shared(session->header().tally.open_requests).fetch_add(change);
+}
 
 void remember(Handle handle, const Request& request) {
   // MPI gives all requests that were complete at once the same handle.
   if (const auto earlier = requests.take(handle)) {
     earlier->future.finish(true);
-    std::free(earlier->owned);
+    count_open(earlier->future, -1);
+    std::free(earlier->persistent);
   }
   if (!requests.insert(handle, request)) request.future.advance(State::untracked);
 }
 
 }  // namespace
 
-int posted(int result, Future future, const void* request, void* owned) {
-  if (result != kSuccess) {
-    future.finish(false);
-    std::free(owned);
-  } else if (future.number() != 0 || owned != nullptr) {
-    if (owned != nullptr) owns_memory.store(true);
-    future.advance(State::posted);
-    remember(abi().read(request), {future, owned});
-  }
+int posted(Call& call, int result, Future future, const void* request) {
+  if (result != kSuccess) return call.finish(result);
+  if (future.number() == 0) return result;
+  future.advance(State::posted);
+  count_open(future, 1);
+  remember(abi().read(request), {future});
   return result;
 }
 
@@ -46,16 +51,17 @@ int prepared(int result, const Description& description, const void* request) {
   void* memory = result == kSuccess ? std::malloc(sizeof description) : nullptr;
   if (memory != nullptr) {
     auto* kept = new (memory) Description(description);
-    remember(abi().read(request), {Future(), &kept->with(record::format::kNonBlocking), true});
+    remember(abi().read(request), {Future(), &kept->with(record::format::kNonBlocking)});
   }
   return result;
 }
 
 void start_persistent(Call& call, Handle request) {
   auto known = requests.find(request);
-  if (!known || !known->is_persistent) return;
-  known->future = call.begin(*static_cast<const Description*>(known->owned));
+  if (!known || known->persistent == nullptr) return;
+  known->future = call.begin(*known->persistent);
   known->future.advance(State::posted);
+  count_open(known->future, 1);
   requests.insert(request, *known);
 }
 
@@ -74,10 +80,8 @@ void forget_request(Handle request) {
   const auto known = requests.take(request);
   if (!known) return;
   known->future.advance(State::untracked);
-  if (known->is_persistent) std::free(known->owned);
+  std::free(known->persistent);
 }
-
-bool requests_own_memory() { return owns_memory.load(std::memory_order_relaxed); }
 
 Awaited::Awaited(const void* requests_given, int count) : requests_(requests_given) {
   if (requests_ == nullptr || count <= 0) return;
@@ -91,6 +95,7 @@ Awaited::Awaited(const void* requests_given, int count) : requests_(requests_giv
     items_[index] = known ? Item{handle, known->future.number()} : Item{};
     if (known) known->future.advance(State::awaited);
     any_known_ = any_known_ || known.has_value();
+    any_unknown_ = any_unknown_ || (!known && handle != abi().null_request);
   }
 }
 
@@ -100,20 +105,26 @@ Awaited::~Awaited() {
 
 int Awaited::complete_all(int result, const int* flag) {
   if (result != kSuccess) return fail_finished(result);
-  if (flag != nullptr && *flag == 0) return result;
+  if (flag != nullptr && *flag == 0) return look(result, flag);
   for (size_t index = 0; index < items_.size(); ++index) complete(static_cast<int>(index), true);
   return result;
 }
 
 int Awaited::complete_one(int result, const int* index, const int* flag) {
   if (result != kSuccess) return fail_finished(result);
-  if (flag == nullptr || *flag != 0) complete(*index, true);
+  if (flag != nullptr && *flag == 0) return look(result, flag);
+  complete(*index, true);
   return result;
 }
 
 int Awaited::complete_some(int result, const int* count, const int* indices) {
   if (result != kSuccess) return fail_finished(result);
   for (int item = 0; item < *count; ++item) complete(indices[item], true);
+  return look(result, count);
+}
+
+int Awaited::look(int result, const int* flag) const {
+  if (any_known_ && result == kSuccess && *flag == 0) note_poll(common::roughly_now());
   return result;
 }
 
@@ -122,10 +133,12 @@ void Awaited::complete(int index, bool succeeded) {
   const Item item = items_[index];
   Future(item.operation).finish(succeeded);
   // MPI may already have given the handle to another thread's new request.
-  const auto finished = requests.take_if(item.handle, [&](const Request& request) {
-    return !request.is_persistent && request.future.number() == item.operation;
+  auto finished = requests.take_if(item.handle, [&](const Request& request) {
+    return request.future.number() == item.operation;
   });
-  if (finished) std::free(finished->owned);
+  if (!finished) return;
+  count_open(std::exchange(finished->future, Future()), -1);
+  if (finished->persistent != nullptr) requests.insert(item.handle, *finished);
 }
 
 int Awaited::fail_finished(int result) {

@@ -7,8 +7,8 @@
 
 namespace ranktrace::collectives::mpi {
 
-// Notes the request that a non-blocking call returned at `request`. `owned` is freed with it.
-int posted(int result, Future future, const void* request, void* owned = nullptr);
+// Notes the request that a non-blocking call returned at `request`.
+int posted(Call& call, int result, Future future, const void* request);
 
 // Notes a persistent request, whose every start is an operation.
 int prepared(int result, const Description& description, const void* request);
@@ -16,9 +16,6 @@ void start_persistent(Call& call, Handle request);
 
 void cancel_request(Handle request);
 void forget_request(Handle request);
-
-// Whether a request holds memory of ours, so that waits matter even with tracing off.
-bool requests_own_memory();
 
 // The requests of one wait or test. MPI overwrites those that it completes, so they are copied.
 class Awaited {
@@ -33,8 +30,12 @@ class Awaited {
   int complete_one(int result, const int* index, const int* flag = nullptr);
   int complete_some(int result, const int* count, const int* indices);
 
+  // For a call that tells of a request and leaves it as it is.
+  int look(int result, const int* flag) const;
+
   // False if there is nothing to wait for, or nothing that the plugin saw being posted.
   [[nodiscard]] bool any_known() const { return any_known_; }
+  [[nodiscard]] bool any_unknown() const { return any_unknown_; }
 
  private:
   void complete(int index, bool succeeded);
@@ -49,6 +50,7 @@ class Awaited {
   std::array<Item, 32> few_;
   std::span<Item> items_;
   bool any_known_ = false;
+  bool any_unknown_ = false;
 };
 
 }  // namespace ranktrace::collectives::mpi

@@ -7,6 +7,7 @@
 #include "collectives/torch/waits.h"
 #include "common/adapter_cache.h"
 #include "common/settings.h"
+#include "common/timing.h"
 #include "plugin/binding/lookup.h"
 
 namespace ranktrace::collectives::torch {
@@ -31,6 +32,19 @@ plugin::Ref name_part(std::string_view name) {
              : session->intern_text(common::slice(name, 0, kMaxBytes), record::Priority::spare);
 }
 
+// A back end checks a call's arguments before it counts the call. One that has got as far as NCCL
+// or MPI is another matter, and so is a monitored barrier, which does all its work in the call.
+void abandon(uint64_t number) {
+  const plugin::Session* session = plugin::current_session();
+  const auto* operation = session == nullptr ? nullptr : session->writer.find_operation(number);
+  if (operation != nullptr && session->writer.position() == number &&
+      operation->tag.channel() == record::Channel::collective &&
+      operation->tag.kind != record::OperationKind::barrier &&
+      common::now() - operation->start_time < timing::kSettledWait)
+    return refuse(Future(number));
+  Future(number).finish(false);
+}
+
 bool hand_over(uint64_t operation) {
   const record::Writer& writer = plugin::current_session()->writer;
   const auto* child = writer.find_operation(operation + 1);
@@ -48,6 +62,7 @@ constexpr Host kHost{
     name_part,
     [](uint64_t operation) { return enclose_in(Future(operation)).number(); },
     [](uint64_t operation, record::State state) { Future(operation).advance(state); },
+    abandon,
     note_work,
     hand_over,
     nccl::note_torch_gives_up,

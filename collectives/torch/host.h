@@ -44,6 +44,9 @@ struct Host {
 
   void (*advance)(uint64_t operation, record::State state);
 
+  // The call has thrown, and returns no Work.
+  void (*abandon)(uint64_t operation);
+
   // A wait on this Work is one for that operation.
   void (*note_work)(const void* work, uint64_t operation);
 

@@ -113,6 +113,7 @@ Object* advance(Object* /*self*/, Object* arguments) {
   uint64_t operation = 0;
   const char* name = nullptr;
   if (api()->parse(arguments, "Ks", &operation, &name) == 0) return nullptr;
+  if (std::string_view(name) == "abandoned") host().abandon(operation);
   const auto* known = std::ranges::find(record::kStateNames, std::string_view(name));
   if (known == record::kStateNames.end()) return none();
   const auto state = static_cast<record::State>(known - record::kStateNames.begin());
@@ -139,12 +140,14 @@ Object* add(Object* /*self*/, Object* arguments) {
   int size = 0;
   Object* members = nullptr;
   int is_world = 0;
-  if (api()->parse(arguments, "KsssiiOp", &group, &name, &label, &cpu_back_end, &rank, &size,
-                   &members, &is_world) == 0) {
+  int64_t time_limit = 0;
+  if (api()->parse(arguments, "KsssiiOpL", &group, &name, &label, &cpu_back_end, &rank, &size,
+                   &members, &is_world, &time_limit) == 0) {
     return nullptr;
   }
-  add_process_group({address(group), name, label, cpu_back_end, rank, size, is_world != 0},
-                    ranks_in(members));
+  add_process_group(
+      {address(group), name, label, cpu_back_end, rank, size, is_world != 0, time_limit},
+      ranks_in(members));
   if (adapter() != nullptr) adapter()->listen_to(reinterpret_cast<void*>(group));
   return none();
 }

@@ -1,6 +1,7 @@
 #include "collectives/torch/process_groups.h"
 
 #include "collectives/handle_table.h"
+#include "common/timing.h"
 
 namespace ranktrace::collectives::torch {
 namespace {
@@ -66,6 +67,10 @@ void add_process_group(const ProcessGroupFacts& facts, const RankList& members) 
   if (!facts.cpu_back_end.empty()) {
     groups.of_cpu = add(common::mix_text(id, facts.cpu_back_end),
                         common::Text<128>::of(facts.label, ':', facts.cpu_back_end));
+  }
+  for (Group* group : {groups.main, groups.of_cpu}) {
+    if (group != nullptr && facts.time_limit_seconds <= timing::kUsualTimeLimit / timing::kSecond)
+      group->short_time_limit = static_cast<uint16_t>(facts.time_limit_seconds);
   }
   if (!process_groups.insert(reinterpret_cast<uintptr_t>(facts.address), groups)) groups.free();
 }

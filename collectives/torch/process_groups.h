@@ -17,6 +17,7 @@ struct ProcessGroupFacts {
   int own_rank;
   int size;
   bool is_world;
+  int64_t time_limit_seconds;
 };
 
 // Without `members`, each records only its own place, and the analysis joins them.

@@ -10,6 +10,7 @@
 #include "collectives/storage.h"
 #include "collectives/torch/schemas.h"
 #include "common/hash.h"
+#include "common/timing.h"
 #include "record/format.h"
 
 namespace ranktrace::collectives::torch {
@@ -102,6 +103,8 @@ class TagBuilder {
     if (message_tag_ != kAbsent)
       tag.message_tag = static_cast<int32_t>(values.integer(message_tag_));
     if (reduction_ != kAbsent) tag.reduction = reduction_of(values.reduction(reduction_));
+    if (time_limit_ != kAbsent && is_short(values.integer(time_limit_)))
+      tag.flags |= record::format::kMayEndByItself;
     describe_buffers(values, tag);
     return tag;
   }
@@ -110,12 +113,18 @@ class TagBuilder {
   using Kind = record::OperationKind;
   static constexpr int kAbsent = -1;
 
+  // Without a limit of its own, a call has -1.
+  static constexpr bool is_short(int64_t milliseconds) {
+    return milliseconds > 0 && milliseconds < timing::kUsualTimeLimit / timing::kMillisecond;
+  }
+
   constexpr int* position_for(std::string_view name) {
     if (name == "tensors") return &in_place_;
     if (name == "input_split_sizes") return &input_splits_;
     if (name == "output_split_sizes") return &output_splits_;
     if (name.starts_with("input")) return &input_;
     if (name.starts_with("output")) return &output_;
+    if (name == "timeout") return &time_limit_;
     if (name == "reduce_op") return &reduction_;
     if (name == "root_rank" || name == "dst" || name == "src") return &peer_;
     return name == "tag" ? &message_tag_ : nullptr;
@@ -187,6 +196,7 @@ class TagBuilder {
   int reduction_ = kAbsent;
   int peer_ = kAbsent;
   int message_tag_ = kAbsent;
+  int time_limit_ = kAbsent;
 };
 
 }  // namespace ranktrace::collectives::torch

@@ -6,6 +6,7 @@
 #include "common/text.h"
 #include "plugin/stacks/loaded_modules.h"
 #include "plugin/stacks/machine.h"
+#include "plugin/stacks/side_stack.h"
 
 // The linker defines both.
 extern "C" __attribute__((visibility("hidden"))) const char kImageStart[] asm("__ehdr_start");
@@ -22,16 +23,6 @@ void* quiet_symbol(void* scope, const char* name) {
   return address;
 }
 
-// A wrapper that was preloaded before us calls us, so calling it would never end.
-bool comes_after_us(const void* address) {
-  bool is_earlier = false;
-  find_module([&](const LoadedModule& module) {
-    is_earlier = module.range().contains(address);
-    return is_earlier || module.range().contains(kImageStart);
-  });
-  return !is_earlier;
-}
-
 // The loader must not be called while it lists modules, so they are fetched one at a time.
 bool name_of_module(size_t index, common::Path& name) {
   return find_module([&](const LoadedModule& module) {
@@ -41,7 +32,25 @@ bool name_of_module(size_t index, common::Path& name) {
   });
 }
 
+void* symbol_in_any_library(const char* name) {
+  const common::KeepErrno keep;
+  for (size_t index = 1;; ++index) {
+    common::Path library;
+    if (!name_of_module(index, library)) return nullptr;
+    if (void* address = symbol_in(library.c_str(), name)) return symbol_beside(address, name);
+  }
+}
+
 }  // namespace
+
+bool comes_after_us(const void* address) {
+  bool is_earlier = false;
+  find_module([&](const LoadedModule& module) {
+    is_earlier = module.range().contains(address);
+    return is_earlier || module.range().contains(kImageStart);
+  });
+  return !is_earlier;
+}
 
 Dlsym system_dlsym() {
   static std::atomic<void*> found = nullptr;
@@ -59,6 +68,7 @@ void* symbol_in(const char* library, const char* name) {
   }
   void* address = quiet_symbol(handle, name);
   dlclose(handle);
+  // A wrapper that was preloaded before us calls us, so calling it would never end.
   return address == nullptr || !comes_after_us(address) ? nullptr : address;
 }
 
@@ -67,13 +77,12 @@ void* global_symbol(const char* name) { return quiet_symbol(RTLD_DEFAULT, name);
 void* next_global_symbol(const char* name) { return quiet_symbol(RTLD_NEXT, name); }
 
 void* next_symbol(const char* name) {
-  if (void* address = next_global_symbol(name)) return address;
-  const common::KeepErrno keep;
-  for (size_t index = 1;; ++index) {
-    common::Path library;
-    if (!name_of_module(index, library)) return nullptr;
-    if (void* address = symbol_in(library.c_str(), name)) return symbol_beside(address, name);
-  }
+  void* address = nullptr;
+  on_side_stack([&] {
+    address = next_global_symbol(name);
+    if (address == nullptr) address = symbol_in_any_library(name);
+  });
+  return address;
 }
 
 void* symbol_beside(const void* address, const char* name) {

@@ -15,6 +15,9 @@ namespace ranktrace::plugin {
 using Dlsym = void* (*)(void* scope, const char* name);
 Dlsym system_dlsym();
 
+// Whether the module that holds the address was loaded after the plugin.
+bool comes_after_us(const void* address);
+
 // The definition in a loaded library or its dependencies, if that was loaded after us.
 void* symbol_in(const char* library, const char* name);
 

@@ -15,6 +15,7 @@ struct Fault {
   pid_t sender = 0;
   uint64_t address = 0;
   const ucontext_t* context = nullptr;
+  bool is_on_second_stack = false;
 };
 
 // Only the first crash of a process is reported; other threads wait for it.

@@ -6,13 +6,15 @@
 #include <cstdlib>
 
 #include "common/text.h"
-#include "plugin/stacks/loaded_modules.h"
+#include "plugin/stacks/module_epoch.h"
+#include "plugin/stacks/side_stack.h"
 
 namespace ranktrace::plugin {
 namespace {
 
 struct KnownCaller {
   AddressRange code;
+  uint64_t epoch;
   CxxRuntime runtime;
   std::atomic<bool> ready;
 };
@@ -41,6 +43,20 @@ CxxRuntime runtime_of(const LoadedModule& module) {
     if (runtime.end_catch != nullptr) return runtime;
   }
   return bind_runtime(next_symbol);
+}
+
+CxxRuntime learn_runtime(const void* caller) {
+  const auto module = module_at(caller);
+  if (!module) return bind_runtime(next_symbol);
+  rely_on(*module);
+  const CxxRuntime runtime = runtime_of(*module);
+  if (const size_t index = known_count.fetch_add(1); index < known_callers.size()) {
+    known_callers[index].code = module->range();
+    known_callers[index].epoch = module_epoch();
+    known_callers[index].runtime = runtime;
+    known_callers[index].ready.store(true);
+  }
+  return runtime;
 }
 
 // libstdc++'s __cxa_dependent_exception, which std::rethrow_exception throws.
@@ -98,16 +114,11 @@ CxxRuntime cxx_runtime_for(const void* caller) {
   if (shared_runtime.end_catch != nullptr) return shared_runtime;
   const size_t count = std::min(known_count.load(), known_callers.size());
   for (const KnownCaller& known : std::span(known_callers.data(), count)) {
-    if (known.ready.load() && known.code.contains(caller)) return known.runtime;
+    if (known.ready.load() && known.epoch == module_epoch() && known.code.contains(caller))
+      return known.runtime;
   }
-  const auto module = module_at(caller);
-  if (!module) return bind_runtime(next_symbol);
-  const CxxRuntime runtime = runtime_of(*module);
-  if (const size_t index = known_count.fetch_add(1); index < known_callers.size()) {
-    known_callers[index].code = module->range();
-    known_callers[index].runtime = runtime;
-    known_callers[index].ready.store(true);
-  }
+  CxxRuntime runtime{};
+  on_side_stack([&] { runtime = learn_runtime(caller); });
   return runtime;
 }
 

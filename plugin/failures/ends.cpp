@@ -2,12 +2,14 @@
 
 #include <cstdlib>
 
-#include "common/process.h"
 #include "plugin/binding/lookup.h"
 #include "plugin/failures/failure.h"
 #include "plugin/failures/signals.h"
 #include "plugin/identity/process_facts.h"
+#include "plugin/identity/wrappers.h"
 #include "plugin/python/agent.h"
+#include "plugin/stacks/loaded_modules.h"
+#include "plugin/stacks/side_stack.h"
 #include "record/live/live_folder.h"
 
 namespace ranktrace::plugin {
@@ -30,29 +32,41 @@ format::Error* exit_request_of(Session& session) {
   return session.writer.edit<format::Error>(ref);
 }
 
-// Without a watcher, nobody else would save or remove the record.
+bool have_all_ended_well(const common::Path& folder) {
+  bool all_have = true;
+  common::for_each_name(folder.c_str(), [&](std::string_view name) {
+    if (!name.starts_with("rank-") || !name.ends_with(record::kRecordSuffix)) return;
+    const record::LiveHeader rank(common::Path::of(folder, '/', name));
+    all_have = all_have && rank && rank->end.how == Ending::exit && rank->end.code == 0;
+  });
+  return all_have;
+}
+
+// Without a watcher, nobody else would save or remove the records. A rank that leaves early may yet
+// prove to be the culprit, so they all stay until the last has ended well.
 void put_record_away(Session& session) {
-  const bool keep = session.failed || (session.header().features & format::kKeepWhenHealthy) != 0;
-  if (keep && !record::save_record(session.record_path, session.save_folder)) return;
-  const common::Path& root = process_facts().live_root;
+  const bool keeps_healthy = (session.header().features & format::kKeepWhenHealthy) != 0;
+  if (session.failed || keeps_healthy)
+    record::save_record(session.record_path, session.save_folder);
   if (record::has_watcher(session.folder)) return;
+
+  const common::Path& root = process_facts().live_root;
   const common::File lock = record::lock_live_root(root);
   unlink(record::pid_link(root, getpid()).c_str());
-  unlink(session.record_path.c_str());
-  unlink(record::bell_path(session.folder).c_str());
+  if (!have_all_ended_well(session.folder) ||
+      (keeps_healthy && !record::save_records(session.folder, session.save_folder)))
+    return;
+  common::for_each_name(session.folder.c_str(), [&](std::string_view name) {
+    unlink(common::Path::of(session.folder, '/', name).c_str());
+  });
   rmdir(session.folder.c_str());
 }
 
-void end_with_status(int status) {
-  if (!is_own_process() || !is_watching_signals()) return;
-  const common::KeepErrno keep;
-  status &= 0xff;
-  report_fault_being_handled();
-  wait_for_failing_thread();
-
+void mark_exit(int status) {
   // A worker's exit status is its parent's business.
   const bool fails_as_rank = status != 0 && direct_launch().has_value();
   Session* session = fails_as_rank ? session_for_failure() : current_session();
+  forget_being_wrapper();
   if (session == nullptr || session->identity().role == record::Role::worker) return;
   format::End& end = session->header().end;
   if (end.how != Ending::none) return;
@@ -73,18 +87,36 @@ void end_with_status(int status) {
   put_record_away(*session);
 }
 
-void mark_exec() {
-  const record::LiveHeader header(record::pid_link(process_facts().live_root, getpid()));
-  if (!header || !common::is_alive(getpid(), header->identity.start_ticks)) return;
-  header->end.time = common::now();
-  shared(header->end.how).store(Ending::exec);
+void end_with_status(int status) {
+  if (!is_own_process() || !is_watching_signals()) return;
+  const common::KeepErrno keep;
+  report_fault_being_handled();
+  wait_for_failing_thread();
+  on_side_stack([&] { mark_exit(status & 0xff); }, Signals::open);
+}
+
+// A sanitizer leaves by a system call of its own, with nothing else to show that it has.
+void on_sanitizer_death() {
+  if (!is_own_process() || !is_watching_signals()) return;
+  Session* session = nullptr;
+  on_side_stack([&] { session = session_for_failure(); });
+  if (session != nullptr && !session->failed) fail_here(*session, record::ErrorKind::sanitizer, 0);
 }
 
 }  // namespace
 
 void prepare_exit_hooks() {
   real_exit_at_once.get();
-  if (process_facts().enabled && has_launcher_variables()) mark_exec();
+  if (!process_facts().enabled) return;
+  // There is room for one callback, and one that the job sets later takes the place of ours. GCC's
+  // sanitizer of undefined behaviour has its own beside that of the others.
+  constexpr const char* kSetCallback = "__sanitizer_set_death_callback";
+  void* first = global_symbol(kSetCallback);
+  const auto second = first == nullptr ? std::nullopt : module_named("libubsan");
+  for (void* found : {first, second ? symbol_in(second->name.data(), kSetCallback) : nullptr}) {
+    if (void (*set_callback)(void (*)()) = nullptr; bind(set_callback, found))
+      set_callback(on_sanitizer_death);
+  }
 }
 
 void watch_exit() {

@@ -5,7 +5,7 @@
 
 namespace ranktrace::plugin {
 
-// Call at start-up. Also marks the record of a rank that has replaced itself by exec.
+// Call at start-up.
 void prepare_exit_hooks();
 
 // Exit handlers run last to first, so each call moves ours ahead of those that came before.

@@ -10,8 +10,11 @@
 #include "plugin/failures/raw_report.h"
 #include "plugin/identity/process_facts.h"
 #include "plugin/python/handled.h"
+#include "plugin/stacks/side_stack.h"
 #include "plugin/stacks/stacks.h"
+#include "plugin/stacks/unwind.h"
 #include "record/live/live_folder.h"
+#include "record/raw_memory.h"
 
 namespace ranktrace::plugin {
 namespace {
@@ -46,6 +49,24 @@ std::string_view print_watchers_report(Session& session) {
   common::write_on_new_line(STDERR_FILENO, {reply_buffer.data(), size});
   shared(session.header().replies_printed).fetch_add(1);
   return {};
+}
+
+// A saved record has no copy of the stack, and only a watcher could put frames in its place.
+void keep_frames(Session& session, format::Error& error, const NativeFrames& frames) {
+  const auto* raw = session.writer.edit<format::MachineState>(error.machine_state);
+  if (raw == nullptr) return;
+  const size_t head_size = sizeof *raw + raw->module_count * sizeof(Ref);
+  const auto entry = session.writer.allocate(
+      EntryKind::machine_state, head_size + frames.count * sizeof(uint64_t), Priority::failure);
+  if (entry.ref == 0) return;
+  std::memcpy(entry.bytes, raw, head_size);
+  record::FramesInPlace in_place({entry.bytes, head_size + frames.count * sizeof(uint64_t)});
+  for (size_t index = 0; index < frames.count; ++index) {
+    const void* address = frames.addresses[index];
+    const bool is_code = UnlockedModuleList().find(address).has_value();
+    in_place.add(is_code ? reinterpret_cast<uintptr_t>(address) : 0, index != 0);
+  }
+  shared(error.machine_state).store(entry.ref);
 }
 
 }  // namespace
@@ -95,10 +116,21 @@ Ref handled_exception(Session& session) {
   });
 }
 
+void fail_here(Session& session, ErrorKind kind, int code) {
+  on_side_stack(
+      [&] {
+        format::Error error = error_here(session, kind);
+        error.code = code;
+        fail(session, error);
+      },
+      Signals::open);
+}
+
 void fail(Session& session, format::Error error, const ucontext_t* context) {
   const common::KeepErrno keep;
   error.flags |= format::kFatal;
-  session.writer.list_error(session.writer.add(EntryKind::error, error, Priority::failure), true);
+  const Ref entry = session.writer.add(EntryKind::error, error, Priority::failure);
+  session.writer.list_error(entry, true);
   if (session.failed.exchange(true) || session.identity().role == record::Role::worker) {
     return wait_for_failing_thread();
   }
@@ -106,8 +138,11 @@ void fail(Session& session, format::Error error, const ucontext_t* context) {
   failing_thread.store(thread_id());
   const std::string_view trouble = print_watchers_report(session);
   if (!trouble.empty()) {
+    NativeFrames at_signal;
+    if (context != nullptr) capture_native_in_child(*context, at_signal);
+    if (entry != 0) keep_frames(session, *session.writer.edit<format::Error>(entry), at_signal);
     const bool saved = record::save_records(session.folder, session.save_folder);
-    print_raw_report(session, error, context, trouble,
+    print_raw_report(session, error, at_signal, trouble,
                      saved ? session.save_folder : session.folder);
   }
   shared(session.header().reports_printed).fetch_add(1);

@@ -29,6 +29,9 @@ Ref handled_exception(Session& session);
 // in time. `context` is that of a fatal signal.
 void fail(Session& session, record::format::Error error, const ucontext_t* context = nullptr);
 
+// The same for an error that is all in the calling thread's stack.
+void fail_here(Session& session, record::ErrorKind kind, int code);
+
 // Holds a thread that would end the process while another is still reporting its failure.
 void wait_for_failing_thread();
 

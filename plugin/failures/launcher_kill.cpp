@@ -7,6 +7,7 @@
 #include "common/timing.h"
 #include "plugin/binding/lookup.h"
 #include "plugin/identity/process_facts.h"
+#include "plugin/stacks/side_stack.h"
 #include "record/live/live_folder.h"
 
 namespace ranktrace::plugin {
@@ -31,7 +32,6 @@ void mark_kill(const record::LiveHeader& rank, const common::ProcessStatus& stat
 }
 
 void mark_if_own_rank(pid_t target, int signal) {
-  if ((signal != SIGKILL && signal != SIGTERM) || target <= 1 || !process_facts().enabled) return;
   const common::KeepErrno keep;
   const record::LiveHeader rank(record::pid_link(process_facts().live_root, target));
   if (!rank || rank->identity.launcher_pid != getpid()) return;
@@ -45,18 +45,23 @@ void mark_if_own_rank(pid_t target, int signal) {
   if (signal == SIGKILL) mark_kill(rank, *status);
 }
 
+void note_signal(pid_t target, int signal) {
+  if ((signal == SIGKILL || signal == SIGTERM) && target > 1 && process_facts().enabled)
+    on_side_stack([&] { mark_if_own_rank(target, signal); });
+}
+
 }  // namespace
 
 RANKTRACE_HOOK int hook_kill(pid_t target, int signal) asm("kill");
 RANKTRACE_HOOK int hook_killpg(pid_t group, int signal) asm("killpg");
 
 int hook_kill(pid_t target, int signal) {
-  mark_if_own_rank(target < 0 && target != INT_MIN ? -target : target, signal);
+  note_signal(target < 0 && target != INT_MIN ? -target : target, signal);
   return real_kill(target, signal);
 }
 
 int hook_killpg(pid_t group, int signal) {
-  mark_if_own_rank(group, signal);
+  note_signal(group, signal);
   return real_killpg(group, signal);
 }
 

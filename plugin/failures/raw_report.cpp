@@ -32,6 +32,7 @@ class RawReport {
       case ErrorKind::mpi_error: line_ << "fatal MPI error"; break;
       case ErrorKind::mpi_abort: line_ << "MPI_Abort with code " << error.code; break;
       case ErrorKind::exit: line_ << "exited with status " << error.code; break;
+      case ErrorKind::sanitizer: line_ << "ended by a sanitizer"; break;
       case ErrorKind::cuda_error:
       case ErrorKind::nccl_error: add_text("error in ", error.type); break;
     }
@@ -65,15 +66,11 @@ class RawReport {
     }
   }
 
-  void print_native_frames(const ucontext_t& context) {
-    NativeFrames frames;
-    capture_native_in_child(context, frames);
+  void print_native_frames(const NativeFrames& frames) {
     for (size_t index = std::min(frames.count, kMaxFrames); index-- > 0;) {
       const void* address = frames.addresses[index];
       if (own_code().contains(address)) continue;
-      UnlockedModuleList modules;
-      auto module = modules.next();
-      while (module && !module->range().contains(address)) module = modules.next();
+      const auto module = UnlockedModuleList().find(address);
       const std::string_view name = module ? module->name : "?";
       print_native(name.empty() ? program_invocation_short_name : name,
                    reinterpret_cast<uintptr_t>(address) - (module ? module->bias : 0));
@@ -130,15 +127,16 @@ class RawReport {
 
 }  // namespace
 
-void print_raw_report(const Session& session, const format::Error& error, const ucontext_t* context,
-                      std::string_view why, std::string_view records) {
+void print_raw_report(const Session& session, const format::Error& error,
+                      const NativeFrames& at_signal, std::string_view why,
+                      std::string_view records) {
   RawReport report(session);
   report.print_headline(error);
   report.print_python_frames(error.stack);
   if (error.thrown_at != 0) {
     report.print_native_frames(error.thrown_at);
-  } else if (context != nullptr) {
-    report.print_native_frames(*context);
+  } else if (at_signal.count != 0) {
+    report.print_native_frames(at_signal);
   } else {
     report.print_native_frames(error.stack);
   }

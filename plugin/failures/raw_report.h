@@ -5,10 +5,12 @@
 #include <ucontext.h>
 
 #include "plugin/session.h"
+#include "plugin/stacks/unwind.h"
 
 namespace ranktrace::plugin {
 
 void print_raw_report(const Session& session, const record::format::Error& error,
-                      const ucontext_t* context, std::string_view why, std::string_view records);
+                      const NativeFrames& at_signal, std::string_view why,
+                      std::string_view records);
 
 }  // namespace ranktrace::plugin

@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 
 #include "common/files.h"
@@ -21,16 +22,33 @@ constinit Real<int(pthread_t*, const pthread_attr_t*, ThreadMain, void*)> real_p
     "pthread_create");
 pthread_key_t cleanup_key;
 std::atomic<bool> has_cleanup_key = false;
+std::atomic<int> stack_count = 0;
 thread_local void* own_stack = nullptr;
 
 constexpr stack_t kNoStack{nullptr, SS_DISABLE, 0};
 
+// Each stack takes address space and two mappings, of which a job's threads may need all.
+int most_stacks() {
+  const auto is_limited = [](auto resource) {
+    rlimit limit{};
+    return getrlimit(resource, &limit) != 0 || limit.rlim_cur != RLIM_INFINITY;
+  };
+  return is_limited(RLIMIT_AS) || is_limited(RLIMIT_DATA) ? 16 : 1024;
+}
+
+void unmap_stack(void* memory) {
+  munmap(memory, kSignalStackSize);
+  --stack_count;
+}
+
 // Untouched pages cost no memory. The lowest one is a guard.
 char* map_stack() {
   const common::KeepErrno keep;
+  if (stack_count.load() >= most_stacks()) return nullptr;
   void* memory = mmap(nullptr, kSignalStackSize, PROT_READ | PROT_WRITE,
                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK | MAP_NORESERVE, -1, 0);
   if (memory == MAP_FAILED) return nullptr;
+  ++stack_count;
   mprotect(memory, 1, PROT_NONE);
   return static_cast<char*>(memory);
 }
@@ -40,7 +58,7 @@ void free_stack(void* memory) {
   if (change_signal_stack(nullptr, &current) != 0) return;
   if (current.ss_sp == memory && change_signal_stack(&kNoStack, nullptr) != 0) return;
   own_stack = nullptr;
-  munmap(memory, kSignalStackSize);
+  unmap_stack(memory);
 }
 
 void stand_in_for_missing_stack() {
@@ -100,9 +118,9 @@ int hook_pthread_create(pthread_t* thread, const pthread_attr_t* attributes, Thr
   char* memory = has_cleanup_key.load() ? map_stack() : nullptr;
   if (memory == nullptr) return real_pthread_create(thread, attributes, main, argument);
   start_in(memory) = {main, argument};
-  const int error = real_pthread_create(thread, attributes, run_thread, memory);
-  if (error != 0) munmap(memory, kSignalStackSize);
-  return error;
+  if (real_pthread_create(thread, attributes, run_thread, memory) == 0) return 0;
+  unmap_stack(memory);
+  return real_pthread_create(thread, attributes, main, argument);
 }
 
 }  // namespace ranktrace::plugin

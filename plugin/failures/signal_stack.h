@@ -8,7 +8,8 @@ namespace ranktrace::plugin {
 
 inline constexpr size_t kSignalStackSize = size_t{256} << 10;
 
-// For the calling thread, unless it has one. Threads that start later get theirs by themselves.
+// For the calling thread, unless it has one. Threads that start later get theirs by themselves,
+// up to 1,024 at a time, or 16 under a limit on memory.
 void add_signal_stack();
 
 // Whether a signal's context names that stack, and not one of the job's.

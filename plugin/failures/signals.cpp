@@ -55,6 +55,7 @@ constinit SetHandler real_sigset("sigset");
 std::atomic<bool> watching = false;
 AddressRange address_sanitizer;
 record::format::StopRequest stop_request;
+uint64_t position_at_stop = 0;
 
 thread_local const Fault* handled_fault = nullptr;
 thread_local Fault previous_fault;
@@ -112,9 +113,20 @@ void mark_end_by(int signal) {
   Session* session = is_own_process() ? current_session() : nullptr;
   if (session == nullptr) return;
   record::format::End& end = session->header().end;
+  if (end.how == record::Ending::exec) return;
   end.time = common::now();
   end.code = signal;
   shared(end.how).store(record::Ending::signal);
+}
+
+// The kernel has a handler run on the second stack if there is one, and with its signal blocked.
+bool may_be_in_handler(const Fault& fault) {
+  stack_t second{};
+  if (change_signal_stack(nullptr, &second) == 0 && (second.ss_flags & SS_ONSTACK) != 0)
+    return true;
+  sigset_t blocked;
+  pthread_sigmask(SIG_BLOCK, nullptr, &blocked);
+  return !fault.is_on_second_stack && sigismember(&blocked, fault.signal) == 1;
 }
 
 // A handler that leaves by longjmp never clears the mark, so the mark counts only further down the
@@ -123,7 +135,9 @@ const Fault* enclosing_fault() {
   const auto outer = reinterpret_cast<uintptr_t>(handled_fault);
   const auto here = reinterpret_cast<uintptr_t>(__builtin_frame_address(0));
   const bool encloses = outer > here && outer - here < kSignalStackSize / 2;
-  return encloses && handled_fault->self == handled_fault ? handled_fault : nullptr;
+  return encloses && handled_fault->self == handled_fault && may_be_in_handler(*handled_fault)
+             ? handled_fault
+             : nullptr;
 }
 
 // After a handler returns, abort ends the process without passing our hooks.
@@ -160,7 +174,8 @@ void on_fault(Watched& watched, siginfo_t* info, ucontext_t* context) {
               info->si_code,
               info->si_code <= 0 ? info->si_pid : 0,
               info->si_code > 0 ? reinterpret_cast<uintptr_t>(info->si_addr) : 0,
-              context};
+              context,
+              context->uc_stack.ss_size != 0};
   const bool raised_by_job = fault.sender == getpid();
   const uint64_t address = machine_state_of(*context).program_counter;
   // Handlers often raise the signal again, which loses its details.
@@ -193,10 +208,14 @@ void on_fault(Watched& watched, siginfo_t* info, ucontext_t* context) {
 
 void note_stop_request(const siginfo_t& info) {
   // A launcher repeats a request that the rank may have had from elsewhere; the first one counts.
+  // That is unless the rank has gone on with its work since.
   const int64_t now = common::now();
+  const uint64_t position = current_session() == nullptr ? 0 : current_session()->writer.position();
   if (!is_own_process() ||
-      (stop_request.time != 0 && now - stop_request.time < timing::kSameStopRequest))
+      (stop_request.time != 0 && now - stop_request.time < timing::kSameStopRequest &&
+       position - position_at_stop <= record::format::kOperationsAfterStop))
     return;
+  position_at_stop = position;
   stop_request = {now, info.si_signo, info.si_code <= 0 ? info.si_pid : 0};
   if (Session* session = current_session()) session->header().stop = stop_request;
 }

@@ -4,9 +4,11 @@
 #include "common/hash.h"
 #include "plugin/failures/cxx_runtime.h"
 #include "plugin/identity/process_facts.h"
+#include "plugin/python/api.h"
 #include "plugin/python/ties.h"
+#include "plugin/stacks/known_stacks.h"
+#include "plugin/stacks/side_stack.h"
 #include "plugin/stacks/stacks.h"
-#include "plugin/stacks/unwind.h"
 
 namespace ranktrace::plugin {
 namespace {
@@ -16,6 +18,8 @@ using record::format::ThrowSite;
 
 // Live exceptions by address. Another thread may catch one, long after the throw.
 std::array<Thrown, 1024> thrown_by_address;
+
+constinit KnownStacks known_throws;
 
 struct Handler {
   void (*end_catch)();
@@ -40,28 +44,60 @@ std::optional<Thrown> find_thrown(const void* object) {
   return shared(slot.object).load() == object ? std::optional(copy) : std::nullopt;
 }
 
-ThrowSite* find_site(Session& session, const void* type) {
-  NativeFrames native;
-  capture_native(native);
-  python::Frames python;
-  python::capture(python);
-  const uint64_t key = common::mix(hash_frames(native.span(), python), type);
-  if (const uint64_t known = session.interned.find(key)) return reinterpret_cast<ThrowSite*>(known);
+// Sites go by their places in the record's table, counted from 1.
+uint32_t intern_site(Session& session, const void* type, const NativeFrames& native,
+                     const python::Frames& python) {
+  return session.interned.intern(common::mix(hash_frames(native.span(), python), type), [&] {
+    ThrowSite* site = session.writer.add_throw_site();
+    if (site == nullptr) return uint32_t{0};
+    site->type = session.intern_text(mangled_name(type), Priority::routine);
+    site->stack = intern_stack(session, native.span(), python, Priority::routine);
+    return static_cast<uint32_t>(site - session.writer.throw_sites().data() + 1);
+  });
+}
 
-  ThrowSite* site = session.writer.add_throw_site();
-  if (site == nullptr) return nullptr;
-  site->type = session.intern_text(mangled_name(type), Priority::routine);
-  site->stack = intern_stack(session, native.span(), python, Priority::routine);
-  session.interned.set(key, reinterpret_cast<uintptr_t>(site));
+[[gnu::noinline]] uint32_t learn_site(Session& session, const void* type, Caller caller,
+                                      uint64_t key) {
+  uint32_t site = 0;
+  on_side_stack([&] {
+    NativeFrames native;
+    std::array<ReturnSlot, std::tuple_size_v<decltype(native.addresses)>> slots{};
+    const std::span frames(slots.data(), capture_return_slots(caller.return_address, slots));
+    bool is_on_one_stack = true;
+    for (const ReturnSlot& frame : frames) {
+      is_on_one_stack = is_on_one_stack && (native.count == 0 || frame.slot != nullptr);
+      native.addresses[native.count++] = frame.address;
+    }
+    python::Frames python;
+    python::capture(python);
+    site = intern_site(session, type, native, python);
+    if (is_on_one_stack) known_throws.remember(session.throws, key, site, frames);
+  });
   return site;
 }
 
-ThrowSite* count_throw(const void* type) {
+// Apart, so that a thread without Python needs no room for these frames.
+[[gnu::noinline]] uint64_t hash_python_frames() {
+  python::Frames python;
+  python::capture(python);
+  return python.hash;
+}
+
+ThrowSite* find_site(Session& session, const void* type, Caller caller) {
+  const uint64_t seed =
+      common::mix(python::readable_thread() == nullptr ? 0 : hash_python_frames(), type);
+  const uint32_t site = known_throws.recognize(session.throws, seed, caller, [&](uint64_t key) {
+    return learn_site(session, type, caller, key);
+  });
+  return site == 0 ? nullptr : &session.writer.throw_sites()[site - 1];
+}
+
+ThrowSite* count_throw(const void* type, Caller caller) {
   Session* session = current_session();
   if (session == nullptr || recording) return nullptr;
   const common::KeepErrno keep;
   recording = true;
-  ThrowSite* site = find_site(*session, type);
+  ThrowSite* site = find_site(*session, type, caller);
   recording = false;
   if (site == nullptr) {
     shared(session->header().dropped.throws).fetch_add(1);
@@ -73,8 +109,8 @@ ThrowSite* count_throw(const void* type) {
 }
 
 // Not inlined, so that the hooks can leave the stack by a tail call.
-[[gnu::noinline]] void note_throw(const void* object, const void* type) {
-  ThrowSite* site = count_throw(type);
+[[gnu::noinline]] void note_throw(const void* object, const void* type, Caller caller) {
+  ThrowSite* site = count_throw(type, caller);
   Thrown& slot = slot_of(object);
   shared(slot.object).store(nullptr, std::memory_order_relaxed);
   shared(slot.type).store(type, std::memory_order_release);
@@ -121,14 +157,14 @@ RANKTRACE_HOOK void* hook_begin_catch(void* header) asm("__cxa_begin_catch");
 RANKTRACE_HOOK void hook_end_catch() asm("__cxa_end_catch");
 
 void hook_throw(void* object, void* type, Destructor destructor) {
-  note_throw(object, type);
+  note_throw(object, type, RANKTRACE_CALLER);
   in_flight = object;
   throw_function(__builtin_return_address(0))(object, type, destructor);
 }
 
 // std::make_exception_ptr comes here without a throw, and so does __cxa_throw itself.
 void* hook_init_primary_exception(void* object, void* type, Destructor destructor) {
-  if (object != in_flight) note_throw(object, type);
+  if (object != in_flight) note_throw(object, type, RANKTRACE_CALLER);
   return cxx_runtime_for(__builtin_return_address(0))
       .init_primary_exception(object, type, destructor);
 }

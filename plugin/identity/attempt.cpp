@@ -8,6 +8,7 @@
 #include "plugin/identity/meeting.h"
 #include "plugin/identity/process_facts.h"
 #include "plugin/identity/watcher_start.h"
+#include "plugin/identity/wrappers.h"
 #include "plugin/notice.h"
 #include "plugin/stacks/machine.h"
 #include "record/live/live_folder.h"
@@ -81,13 +82,13 @@ bool is_writable_folder(const Path& folder) {
   return common::make_folders(folder) && access(Path::of(folder, "/.").c_str(), W_OK | X_OK) == 0;
 }
 
-void describe_job(Session& session) {
+void describe_job(Session& session, std::string_view kept) {
   const format::Identity& identity = session.identity();
-  session.save_folder = absolute_path(common::records_folder());
+  session.save_folder = absolute_path(kept.empty() ? common::kUsualRecordsFolder : kept);
   session.save_folder << "/job-" << identity.launcher_pid << '-' << Hex{identity.attempt >> 32};
   session.note(format::kSaveFolder, session.save_folder);
   session.note(format::kStartFolder, process_facts().start_folder);
-  if (!common::text_of(setting::kDir).empty()) session.note(format::kKeepWhenHealthy);
+  if (!kept.empty()) session.note(format::kKeepWhenHealthy);
 
   const std::string_view error_file = common::environment("TORCHELASTIC_ERROR_FILE");
   if (identity.launcher == record::Launcher::torchrun && !error_file.empty() &&
@@ -109,17 +110,15 @@ void add_links(const Session& session) {
 }  // namespace
 
 bool join_attempt(Session& session, const Launch& launch) {
-  const std::string_view kept = common::text_of(setting::kDir);
-  if (!kept.empty() && !is_writable_folder(absolute_path(kept))) {
-    say_tracing_is_off(launch, kept, setting::kDir.name);
-    return false;
-  }
+  std::string_view kept = common::text_of(setting::kDir);
+  if (!kept.empty() && !is_writable_folder(absolute_path(kept)))
+    say_folder_is_ignored(launch, std::exchange(kept, {}));
 
   const Path& root = process_facts().live_root;
   common::File lock =
       record::prepare_live_root(root) ? record::lock_live_root(root) : common::File();
   if (!lock) {
-    say_tracing_is_off(launch, root, setting::kLiveDir.name);
+    say_tracing_is_off(launch, root);
     return false;
   }
   session.folder = choose_folder(root, launch);
@@ -127,12 +126,13 @@ bool join_attempt(Session& session, const Launch& launch) {
   const bool first = mkdir(session.folder.c_str(), 0700) == 0;
   if ((!first && errno != EEXIST) ||
       !session.writer.create(session.record_path.c_str(), identity_of(launch, session.folder))) {
-    say_tracing_is_off(launch, root, setting::kLiveDir.name);
+    say_tracing_is_off(launch, root);
     rmdir(session.folder.c_str());
     return false;
   }
-  describe_job(session);
+  describe_job(session, kept);
   add_links(session);
+  tell_wrappers(launch);
   if (first) start_watcher(session.folder);
   // A shared file system may be slow, and the other ranks wait for the lock.
   lock = common::File();

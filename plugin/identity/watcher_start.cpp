@@ -2,9 +2,12 @@
 
 #include <sched.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 
+#include <atomic>
 #include <csignal>
 
 #include "common/ownership.h"
@@ -31,6 +34,8 @@ struct Plan {
   char** environment;
   int bell;
   char* stack_top;
+  bool parent_stays;
+  std::atomic<bool> has_started = false;
 };
 
 Path watcher_command() {
@@ -51,9 +56,29 @@ int run_watcher(void* argument) {
 
 // An exec would make the watcher signal its parent when it ends, so its parent is this go-between.
 int run_go_between(void* argument) {
-  char* stack_top = static_cast<const Plan*>(argument)->stack_top;
-  clone_unseen(run_watcher, stack_top, CLONE_VM | CLONE_VFORK, argument);
+  auto& plan = *static_cast<Plan*>(argument);
+  const bool stays = plan.parent_stays;
+  const pid_t watcher = clone_unseen(run_watcher, plan.stack_top, CLONE_VM | CLONE_VFORK, argument);
+  plan.has_started.store(true);
+  if (stays && watcher > 0) syscall(SYS_wait4, watcher, nullptr, __WALL, nullptr);
   return 0;
+}
+
+// The watcher is then an orphan, and goes to the nearest process that adopts those.
+void start_as_orphan(Plan& plan, char* stack_top) {
+  int adopts_orphans = 0;
+  prctl(PR_GET_CHILD_SUBREAPER, &adopts_orphans);
+  if (adopts_orphans != 0) prctl(PR_SET_CHILD_SUBREAPER, 0);
+  const pid_t child = clone_unseen(run_go_between, stack_top, CLONE_VM | CLONE_VFORK, &plan);
+  if (child > 0) waitpid(child, nullptr, __WALL);
+  if (adopts_orphans != 0) prctl(PR_SET_CHILD_SUBREAPER, 1);
+}
+
+// A container's first process adopts every orphan. So the go-between stays, which no plain `wait`
+// sees. It holds nothing of its own, and ends with the container.
+void start_under_go_between(Plan& plan, char* stack_top) {
+  if (clone_unseen(run_go_between, stack_top, CLONE_VM | CLONE_FILES | CLONE_FS, &plan) > 0)
+    common::wait_until(timing::kDay, [&] { return plan.has_started.load(); });
 }
 
 }  // namespace
@@ -73,18 +98,17 @@ void start_watcher(const Path& folder) {
   std::copy_if(environ, environ + variables, environment,
                [](std::string_view entry) { return !entry.starts_with("LD_PRELOAD="); });
   const Path command = watcher_command();
-  Plan plan{command.c_str(), folder.c_str(), environment, bell.descriptor(), stacks + kStackSize};
+  Plan plan{command.c_str(),   folder.c_str(),      environment,
+            bell.descriptor(), stacks + kStackSize, getpid() == 1};
 
   sigset_t all;
   sigset_t before;
   sigfillset(&all);
   pthread_sigmask(SIG_SETMASK, &all, &before);
-  const pid_t child =
-      bell ? clone_unseen(run_go_between, stacks + 2 * kStackSize, CLONE_VM | CLONE_VFORK, &plan)
-           : -1;
-  if (child > 0) waitpid(child, nullptr, __WALL);
+  if (bell)
+    (plan.parent_stays ? start_under_go_between : start_as_orphan)(plan, stacks + 2 * kStackSize);
   pthread_sigmask(SIG_SETMASK, &before, nullptr);
-  munmap(memory, size);
+  if (!plan.parent_stays) munmap(memory, size);
 }
 
 }  // namespace ranktrace::plugin

@@ -10,6 +10,9 @@
 namespace ranktrace::plugin::python {
 namespace {
 
+// Another thread's lists may form a circle while it changes them.
+constexpr size_t kMaxSteps = 4096;
+
 std::atomic<const void*> main_thread = nullptr;
 
 const Layout& layout() { return *api()->layout; }
@@ -31,14 +34,43 @@ bool is_readable(const void* thread) {
          api()->is_initialized() != 0;
 }
 
+const void* innermost_frame(const void* thread) {
+  const void* frame = field(thread, layout().thread_frame);
+  return frame == nullptr || layout().cframe_frame == kAbsent ? frame
+                                                              : field(frame, layout().cframe_frame);
+}
+
+bool is_shim(const void* frame) {
+  return layout().frame_owner != kAbsent &&
+         field<char>(frame, layout().frame_owner) >= kFirstShimOwner;
+}
+
+// Each entry of the table has four numbers, of which the first two are a range of instructions.
+// A number has six bits in each byte, highest first, and the seventh says that more follow.
+bool has_handler(const void* frame, const void* code) {
+  if (layout().code_instructions == kAbsent) return field<int>(frame, kFrameOpenBlocks) > 0;
+  const void* table = field(code, kCodeExceptionTable);
+  const auto instruction = static_cast<uint64_t>(offset_of(frame, code) / 2);
+  std::array<uint64_t, 4> entry{};
+  size_t index = 0;
+  for (const uint8_t byte : std::span(static_cast<const uint8_t*>(table) + kBytesData,
+                                      field<size_t>(table, kObjectSize))) {
+    entry[index] = entry[index] << 6 | (byte & 63U);
+    if ((byte & 64U) != 0 || ++index < entry.size()) continue;
+    if (instruction - entry[0] < entry[1]) return true;
+    entry = {};
+    index = 0;
+  }
+  return false;
+}
+
 [[gnu::flatten]] void capture_thread(const void* thread, Frames& frames) {
   const Layout& at = layout();
-  const void* frame = field(thread, at.thread_frame);
-  if (frame != nullptr && at.cframe_frame != kAbsent) frame = field(frame, at.cframe_frame);
+  const void* frame = innermost_frame(thread);
   // Another thread's frames may form a circle while it changes them.
   for (size_t steps = 4 * frames.frames.size(); frame != nullptr && !frames.cut && steps-- > 0;
        frame = field(frame, at.frame_previous)) {
-    if (at.frame_owner != kAbsent && field<char>(frame, at.frame_owner) >= kFirstShimOwner) {
+    if (is_shim(frame)) {
       if (frames.count > 0) frames.frames[frames.count - 1].enters_interpreter = true;
     } else if (const void* code = code_of(frame)) {
       const bool enters = at.frame_is_entry == kAbsent ? at.frame_owner == kAbsent
@@ -103,10 +135,27 @@ void capture_of(const void* thread, Frames& frames) {
   if (is_readable(thread)) capture_thread(thread, frames);
 }
 
-bool has_other_threads(const void* thread) {
-  return is_readable(thread) &&
-         (field(thread, kThreadPrevious) != nullptr || field(thread, kThreadNext) != nullptr);
+bool may_catch(const void* thread) {
+  if (!is_readable(thread)) return true;
+  size_t steps = kMaxSteps;
+  for (const void* frame = innermost_frame(thread); frame != nullptr && steps-- > 0;
+       frame = field(frame, layout().frame_previous)) {
+    const void* code = is_shim(frame) ? nullptr : code_of(frame);
+    if (code != nullptr && has_handler(frame, code) &&
+        !common::contains(file_of({code, 0, false}), "/torch/"))
+      return true;
+  }
+  return false;
 }
+
+const void* first_thread_beside(const void* thread) {
+  if (!is_readable(thread)) return nullptr;
+  for (size_t steps = 0; steps < kMaxSteps && field(thread, kThreadPrevious) != nullptr; ++steps)
+    thread = field(thread, kThreadPrevious);
+  return thread;
+}
+
+const void* thread_after(const void* thread) { return field(thread, kThreadNext); }
 
 void note_main_thread() {
   if (gettid() == getpid() && api()->layout != nullptr) main_thread = api()->this_thread();

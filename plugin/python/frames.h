@@ -38,7 +38,13 @@ const void* main_thread_state();
 
 // These take another thread's state, or null. That thread may change or free it at any time.
 void capture_of(const void* thread, Frames& frames);
-bool has_other_threads(const void* thread);
+
+// Whether a `try` or `with` block outside torch encloses the place where the thread is.
+bool may_catch(const void* thread);
+
+// Null after the last. The order has no meaning.
+const void* first_thread_beside(const void* thread);
+const void* thread_after(const void* thread);
 
 // Null unless `frame`, an interpreter frame, runs Python code.
 const void* code_of(const void* frame);

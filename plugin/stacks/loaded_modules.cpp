@@ -1,9 +1,11 @@
 #include "plugin/stacks/loaded_modules.h"
 
 #include <sys/auxv.h>
+#include <sys/mman.h>
 
 #include <algorithm>
 #include <array>
+#include <cstring>
 
 #include "common/text.h"
 
@@ -57,25 +59,64 @@ std::string_view LoadedModule::build_id() const {
   return {};
 }
 
-void* LoadedModule::bound_import(std::string_view symbol) const {
-  const auto dynamic = std::find_if(segments.begin(), segments.end(), [](const auto& segment) {
-    return segment.p_type == PT_DYNAMIC;
-  });
-  if (dynamic == segments.end()) return nullptr;
+DynamicTables LoadedModule::tables() const {
+  const auto dynamic = std::ranges::find(segments, PT_DYNAMIC, &ElfW(Phdr)::p_type);
+  if (dynamic == segments.end()) return {};
+  const auto* first = at<ElfW(Dyn)>(bias + dynamic->p_vaddr);
+  const auto* entry = first;
   std::array<uintptr_t, DT_JMPREL + 1> values{};
-  for (const auto* entry = at<ElfW(Dyn)>(bias + dynamic->p_vaddr); entry->d_tag != 0; ++entry) {
+  size_t relative = 0;
+  for (; entry->d_tag != DT_NULL; ++entry) {
     if (entry->d_tag > 0 && entry->d_tag <= DT_JMPREL) values[entry->d_tag] = entry->d_un.d_ptr;
+    if (entry->d_tag == DT_RELACOUNT) relative = entry->d_un.d_val;
   }
-  // glibc has made these addresses absolute.
-  const auto* symbols = at<ElfW(Sym)>(values[DT_SYMTAB]);
-  const char* names = at<char>(values[DT_STRTAB]);
-  for (const auto& [table, size] : {std::pair{DT_JMPREL, DT_PLTRELSZ}, {DT_RELA, DT_RELASZ}}) {
-    const size_t count = values[size] / sizeof(ElfW(Rela));
-    for (const auto& relocation : std::span(at<ElfW(Rela)>(values[table]), count)) {
-      const size_t index = ELF64_R_SYM(relocation.r_info);
-      if (index != 0 && symbol == names + symbols[index].st_name) {
-        return *at<void*>(bias + relocation.r_offset);
-      }
+  // glibc makes these addresses absolute, unless the section is read-only, as the vDSO's is.
+  const auto address = [&](int tag) { return values[tag] + (values[tag] < bias ? bias : 0); };
+  const auto relocations = [&](int table, int size) {
+    return std::span(at<ElfW(Rela)>(address(table)), values[size] / sizeof(ElfW(Rela)));
+  };
+  const auto references = relocations(DT_RELA, DT_RELASZ);
+  return {{first, entry},
+          at<ElfW(Sym)>(address(DT_SYMTAB)),
+          at<char>(address(DT_STRTAB)),
+          relocations(DT_JMPREL, DT_PLTRELSZ),
+          references.subspan(std::min(relative, references.size()))};
+}
+
+bool LoadedModule::needs(const LoadedModule& other) const {
+  const DynamicTables own = tables();
+  return std::ranges::any_of(own.entries, [&](const ElfW(Dyn) & entry) {
+    return entry.d_tag == DT_NEEDED &&
+           common::base_name(own.names + entry.d_un.d_val) == common::base_name(other.name);
+  });
+}
+
+void LoadedModule::rebind(const ElfW(Rela) & relocation, uintptr_t value) const {
+  const uintptr_t page_size = getauxval(AT_PAGESZ);
+  const uintptr_t address = bias + relocation.r_offset;
+  const uintptr_t page = address - address % page_size;
+  bool is_writable = false;
+  bool is_protected = false;
+  for (const auto& segment : segments) {
+    const uintptr_t end = bias + segment.p_vaddr + segment.p_memsz;
+    if (address < bias + segment.p_vaddr || address >= end) continue;
+    if (segment.p_type == PT_LOAD) is_writable = (segment.p_flags & PF_W) != 0;
+    // The loader protects whole pages only.
+    if (segment.p_type == PT_GNU_RELRO) is_protected = page + page_size <= end;
+  }
+  const auto protect = [&](int rights) {
+    return !is_protected || mprotect(reinterpret_cast<void*>(page), page_size, rights) == 0;
+  };
+  if (!is_writable || !protect(PROT_READ | PROT_WRITE)) return;
+  std::memcpy(reinterpret_cast<void*>(address), &value, sizeof value);
+  protect(PROT_READ);
+}
+
+void* LoadedModule::bound_import(std::string_view symbol) const {
+  const DynamicTables own = tables();
+  for (const auto& relocations : {own.calls, own.references}) {
+    for (const auto& relocation : relocations) {
+      if (symbol == own.name_of(relocation)) return *at<void*>(bias + relocation.r_offset);
     }
   }
   return nullptr;
@@ -84,7 +125,17 @@ void* LoadedModule::bound_import(std::string_view symbol) const {
 std::optional<LoadedModule> module_at(const void* address) {
   std::optional<LoadedModule> found;
   find_module([&](const LoadedModule& module) {
-    if (module.range().contains(address)) found = module;
+    if (module.bias <= reinterpret_cast<uintptr_t>(address) && module.range().contains(address))
+      found = module;
+    return found.has_value();
+  });
+  return found;
+}
+
+std::optional<LoadedModule> module_number(size_t index) {
+  std::optional<LoadedModule> found;
+  find_module([&](const LoadedModule& module) {
+    if (index-- == 0) found = module;
     return found.has_value();
   });
   return found;
@@ -100,6 +151,12 @@ std::optional<LoadedModule> module_named(std::string_view start) {
 }
 
 UnlockedModuleList::UnlockedModuleList() : link_(_r_debug.r_map) {}
+
+std::optional<LoadedModule> UnlockedModuleList::find(const void* address) {
+  auto module = next();
+  while (module && !module->range().contains(address)) module = next();
+  return module;
+}
 
 std::optional<LoadedModule> UnlockedModuleList::next() {
   if (link_ == nullptr) return std::nullopt;

@@ -15,6 +15,8 @@ namespace ranktrace::plugin {
 inline constexpr uint16_t kElfMachine = EM_X86_64;
 inline constexpr const char* kLibunwindPrefix = "_ULx86_64_";
 inline constexpr int kLibunwindProgramCounter = 16;
+inline constexpr uint32_t kAddressInTable = R_X86_64_GLOB_DAT;  // Two types of relocation.
+inline constexpr uint32_t kAddressInData = R_X86_64_64;
 inline constexpr const char* kFirstGlibcVersion = "GLIBC_2.2.5";
 
 inline record::format::MachineState machine_state_of(const ucontext_t& context) {
@@ -43,6 +45,8 @@ inline record::format::MachineState machine_state_at(uint64_t program_counter,
 inline constexpr uint16_t kElfMachine = EM_AARCH64;
 inline constexpr const char* kLibunwindPrefix = "_ULaarch64_";
 inline constexpr int kLibunwindProgramCounter = 30;
+inline constexpr uint32_t kAddressInTable = R_AARCH64_GLOB_DAT;
+inline constexpr uint32_t kAddressInData = R_AARCH64_ABS64;
 inline constexpr const char* kFirstGlibcVersion = "GLIBC_2.17";
 
 inline record::format::MachineState machine_state_of(const ucontext_t& context) {

@@ -12,6 +12,7 @@
 #include "plugin/monitor.h"
 #include "plugin/python/api.h"
 #include "plugin/stacks/guarded.h"
+#include "plugin/stacks/idle_threads.h"
 #include "plugin/stacks/machine.h"
 #include "plugin/stacks/stacks.h"
 #include "plugin/stacks/thread_state.h"
@@ -117,15 +118,25 @@ bool copy_by_own_means(Session& session, const Thread& thread, bool has_python, 
          copy_native(session, thread, machine_state_of(*stopped.context()), entry);
 }
 
+// As SnapshotFlags. What cannot be read counts as a way out.
+uint32_t ways_out_of_wait(const Session& session, const Thread& thread) {
+  bool are_others_idle = false;
+  bool may_catch = true;
+  survive([&] { are_others_idle = are_other_python_threads_idle(thread.python); });
+  survive([&] { may_catch = python::may_catch(thread.python); });
+  const bool do_others_sleep = (session.header().features & format::kMpiThreadMultiple) != 0 &&
+                               do_other_threads_sleep(thread.id);
+  return (are_others_idle ? 0U : format::kHasOtherPythonThreads) |
+         (may_catch ? format::kMayCatch : 0U) | (do_others_sleep ? format::kOtherThreadsSleep : 0U);
+}
+
 void take(Session& session, const Thread& thread, const ucontext_t* context,
           format::Snapshot& slot) {
   const uint64_t position = session.writer.position();
   const Ref stack = python_stack_of(session, thread);
   shared(slot.flags).fetch_and(~format::kHasNativeCopy);
   bool has_copy = false;
-  bool has_other_threads = false;
   survive([&] {
-    has_other_threads = python::has_other_threads(thread.python);
     has_copy = context != nullptr
                    ? copy_native(session, thread, machine_state_of(*context), slot.machine_state)
                    : copy_by_own_means(session, thread, stack != 0, slot.machine_state);
@@ -135,8 +146,7 @@ void take(Session& session, const Thread& thread, const ucontext_t* context,
   slot.stack = stack;
   slot.thread = thread.id;
   shared(slot.flags)
-      .store((has_copy ? format::kHasNativeCopy : 0U) |
-             (has_other_threads ? format::kHasOtherPythonThreads : 0U) |
+      .store((has_copy ? format::kHasNativeCopy : 0U) | ways_out_of_wait(session, thread) |
              (is_in_cuda ? format::kInCudaCall : 0U));
   shared(slot.time).store(common::now());
 }

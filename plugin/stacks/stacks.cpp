@@ -6,6 +6,8 @@
 #include "common/files.h"
 #include "common/hash.h"
 #include "plugin/identity/process_facts.h"
+#include "plugin/stacks/module_epoch.h"
+#include "plugin/stacks/side_stack.h"
 #include "plugin/stacks/unwind.h"
 
 namespace ranktrace::plugin {
@@ -36,6 +38,7 @@ Path path_of(const LoadedModule& module) {
 
 format::NativeFrame encode(Session& session, const void* address, Priority priority) {
   const auto module = module_at(address);
+  if (module) rely_on(*module);
   const Ref ref = module ? intern_module(session, *module, priority) : 0;
   return {reinterpret_cast<uintptr_t>(address) - (ref == 0 ? 0 : module->bias), ref, 0};
 }
@@ -51,6 +54,16 @@ format::PythonFrame encode(Session& session, const python::Frame& frame, Priorit
           .end_column = position.end_column,
           .flags = frame.enters_interpreter ? uint16_t{format::kEntersInterpreter} : uint16_t{0},
           .inline_depth = 0};
+}
+
+template <typename Make>
+Ref intern_on_side_stack(InternTable& table, uint64_t key, Make make) {
+  return table.intern(key, [&] {
+    const common::KeepErrno keep;
+    Ref made = 0;
+    on_side_stack([&] { made = make(); });
+    return made;
+  });
 }
 
 template <typename Item>
@@ -91,15 +104,14 @@ Ref intern_source(Session& session, std::string_view path, Priority priority) {
 }
 
 uint64_t hash_frames(std::span<void* const> native, const python::Frames& python) {
-  uint64_t hash = python.hash;
+  uint64_t hash = python.hash + (native.empty() ? 0 : module_epoch());
   for (const void* address : native) hash = common::mix(hash, address);
   return hash;
 }
 
 Ref intern_stack(Session& session, std::span<void* const> native, const python::Frames& python,
                  Priority priority) {
-  return session.stacks(priority).intern(hash_frames(native, python), [&] {
-    const common::KeepErrno keep;
+  return intern_on_side_stack(session.stacks(priority), hash_frames(native, python), [&] {
     const auto is_foreign = [](const void* address) { return !own_code().contains(address); };
     const format::Stack head{
         static_cast<uint32_t>(std::count_if(native.begin(), native.end(), is_foreign)),
@@ -123,8 +135,7 @@ Ref intern_stack(Session& session, std::span<void* const> native, const python::
 
 Ref intern_stack_within(Session& session, const python::Frames& python, Ref outer,
                         Priority priority) {
-  return session.stacks(priority).intern(common::mix(python.hash, outer), [&] {
-    const common::KeepErrno keep;
+  return intern_on_side_stack(session.stacks(priority), common::mix(python.hash, outer), [&] {
     const format::Stack& callers = *session.writer.edit<format::Stack>(outer);
     const auto outer_frames =
         session.writer.entry(outer).last(callers.python_count * sizeof(format::PythonFrame));
@@ -142,11 +153,15 @@ Ref intern_stack_within(Session& session, const python::Frames& python, Ref oute
 }
 
 Ref capture_stack(Session& session, Priority priority) {
-  NativeFrames native;
-  capture_native(native);
-  python::Frames python;
-  python::capture(python);
-  return intern_stack(session, native.span(), python, priority);
+  Ref stack = 0;
+  on_side_stack([&] {
+    NativeFrames native;
+    capture_native(native);
+    python::Frames python;
+    python::capture(python);
+    stack = intern_stack(session, native.span(), python, priority);
+  });
+  return stack;
 }
 
 }  // namespace ranktrace::plugin

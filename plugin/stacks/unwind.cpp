@@ -20,7 +20,6 @@ namespace ranktrace::plugin {
 namespace {
 
 struct Libunwind {
-  int (*backtrace)(void**, int);
   int (*init_local2)(void* cursor, const ucontext_t*, int flags);
   int (*step)(void* cursor);
   int (*get_reg)(void* cursor, int number, void** value);
@@ -75,9 +74,6 @@ void load_unwinders() {
     const auto local = [&](const char* name) {
       return dlsym(library, common::Text<64>::of(kLibunwindPrefix, name).c_str());
     };
-    // It takes a lock at the very end of a thread, where that crashes ThreadSanitizer.
-    if (global_symbol("__tsan_init") == nullptr)
-      bind(libunwind.backtrace, dlsym(library, "unw_backtrace"));
     if (bind(libunwind.step, local("step")) && bind(libunwind.get_reg, local("get_reg"))) {
       bind(libunwind.init_local2, local("init_local2"));
     }
@@ -92,11 +88,6 @@ void load_unwinders() {
 }
 
 void capture_native(NativeFrames& frames) {
-  if (libunwind.backtrace != nullptr) {
-    const int capacity = static_cast<int>(frames.addresses.size());
-    frames.count = std::max(libunwind.backtrace(frames.addresses.data(), capacity), 0);
-    return;
-  }
   walk_with_libgcc([&](void* address, void* const* /*stack_pointer*/) {
     frames.addresses[frames.count++] = address;
     return frames.count < frames.addresses.size();

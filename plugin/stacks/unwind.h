@@ -16,7 +16,9 @@ struct NativeFrames {
   [[nodiscard]] std::span<void* const> span() const { return {addresses.data(), count}; }
 };
 
-// libunwind is loaded locally: in the global scope it would take over C++ exception handling.
+// A running thread is unwound by libgcc, which allocates nothing and remembers nothing of a library
+// that may be unloaded. libunwind, for a signal's context, is loaded locally: in the global scope
+// it would take over C++ exception handling.
 void load_unwinders();
 
 // Never call this in a signal handler: the unwinder takes the loader's lock.

@@ -96,7 +96,8 @@ LiveHeader::~LiveHeader() {
   if (header_ != nullptr) munmap(mapping_.data(), mapping_.size());
 }
 
-bool save_record(const Path& record, std::string_view save_folder, uint32_t round) {
+bool save_record(const Path& record, std::string_view save_folder, Unwinder* unwinder,
+                 uint32_t round) {
   Image image;
   if (const LoadResult result = image.load(record.c_str(), history_to_keep(record));
       result != LoadResult::ok) {
@@ -105,13 +106,14 @@ bool save_record(const Path& record, std::string_view save_folder, uint32_t roun
   }
   image.mark_as_answer(round);
   return common::make_own_folder(save_folder) &&
-         image.save(Path::of(save_folder, '/', common::base_name(record)));
+         image.save(Path::of(save_folder, '/', common::base_name(record)), unwinder);
 }
 
-bool save_records(std::string_view folder, std::string_view save_folder) {
+bool save_records(std::string_view folder, std::string_view save_folder, Unwinder* unwinder) {
   int error = 0;
   common::for_each_name(Path::of(folder).c_str(), [&](std::string_view name) {
-    if (name.ends_with(kRecordSuffix) && !save_record(Path::of(folder, '/', name), save_folder)) {
+    if (name.ends_with(kRecordSuffix) &&
+        !save_record(Path::of(folder, '/', name), save_folder, unwinder)) {
       error = errno;
     }
   });

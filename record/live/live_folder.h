@@ -3,6 +3,7 @@
 //
 //   ROOT/                    private to one user; locked to join or close an attempt
 //     pid-PID                a link to the record of that process
+//     wrapper-PID-TICKS      that process has started a rank, and is none itself
 //     KEY.TIME/              one attempt
 //       rank-N.rec, worker-PID.rec
 //       rank-N.reply         the watcher's text for a failing rank
@@ -22,6 +23,7 @@
 #include "common/text.h"
 #include "common/timing.h"
 #include "record/format.h"
+#include "record/raw_memory.h"
 
 namespace ranktrace::record {
 
@@ -48,6 +50,12 @@ inline common::File lock_live_root(std::string_view root) {
 inline common::Path pid_link(std::string_view root, pid_t pid) {
   return common::Path::of(root, "/pid-", pid);
 }
+inline constexpr std::string_view kWrapperPrefix = "wrapper-";
+
+inline common::Path wrapper_mark(std::string_view root, pid_t pid, uint64_t start_ticks) {
+  return common::Path::of(root, '/', kWrapperPrefix, pid, '-', start_ticks);
+}
+
 inline common::Path rank_record_path(std::string_view folder, int rank) {
   return common::Path::of(folder, "/rank-", rank, kRecordSuffix);
 }
@@ -89,7 +97,9 @@ class LiveHeader {
 
 // Saves a sealed copy of one record, or of all in the folder. False, with errno set, on failure.
 // Of a rank that ended well, it keeps the history that the job's size affords.
-bool save_record(const common::Path& record, std::string_view save_folder, uint32_t round = 0);
-bool save_records(std::string_view folder, std::string_view save_folder);
+bool save_record(const common::Path& record, std::string_view save_folder,
+                 Unwinder* unwinder = nullptr, uint32_t round = 0);
+bool save_records(std::string_view folder, std::string_view save_folder,
+                  Unwinder* unwinder = nullptr);
 
 }  // namespace ranktrace::record

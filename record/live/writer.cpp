@@ -7,6 +7,7 @@
 
 #include "common/files.h"
 #include "common/text.h"
+#include "record/agreement.h"
 #include "record/sections.h"
 
 namespace ranktrace::record {
@@ -159,6 +160,9 @@ format::Group* Writer::add_group(const format::Group& group) {
     format::Group& slot = groups_[claim % groups_.size()];
     const bool unused = claim < groups_.size();
     if (!unused && (shared(slot.flags).fetch_and(~format::kFreed) & format::kFreed) == 0) continue;
+    const Balance balance = balance_of(slot);
+    for (size_t index = 0; index < balance.size(); ++index)
+      shared(header_->tally.forgotten_groups[index]).fetch_add(balance[index]);
     shared(slot.id).store(0);
     format::Group draft = group;
     draft.id = 0;

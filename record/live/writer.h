@@ -120,6 +120,7 @@ class Writer {
   }
 
   [[nodiscard]] std::span<format::Operation> operations() const { return operations_; }
+  [[nodiscard]] std::span<format::ThrowSite> throw_sites() const { return throws_; }
 
  private:
   [[nodiscard]] format::Operation& slot_of(uint64_t number) const {

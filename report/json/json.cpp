@@ -152,7 +152,9 @@ Json verdict_json(const Verdict& verdict) {
       {"other_ranks", array_of(verdict.bystanders, bystanders_json)},
       {"notes", verdict.notes},
       {"gaps", array_of(verdict.gaps, gap_json)},
-      {"other_findings", array_of(verdict.others, other_finding_json)}};
+      {"other_findings", array_of(verdict.others, other_finding_json)},
+      {"first_failure",
+       verdict.first_failure ? other_finding_json(*verdict.first_failure) : Json()}};
 }
 
 Json buffer_json(const record::format::Buffer& buffer) {

@@ -70,6 +70,7 @@ Explanation headline_of(const Error& error, ErrorKind kind) {
     case ErrorKind::mpi_abort:
       explanation.name = fmt::format("MPI_Abort with code {}", error.code);
       break;
+    case ErrorKind::sanitizer: explanation.name = "a sanitizer's error"; break;
     case ErrorKind::exit: explanation.name = fmt::format("status {}", error.code); break;
     case ErrorKind::cuda_error:
     case ErrorKind::nccl_error:

@@ -20,6 +20,7 @@ std::string headline_of(const Explanation& error, bool is_fatal) {
     case ErrorKind::signal: return "fatal signal " + error.name;
     case ErrorKind::mpi_error: return "fatal " + error.name;
     case ErrorKind::mpi_abort: return "called " + error.name;
+    case ErrorKind::sanitizer: return "was ended for " + error.name;
     case ErrorKind::cuda_error:
     case ErrorKind::nccl_error: return error.name;
     case ErrorKind::exit: break;

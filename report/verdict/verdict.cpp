@@ -7,6 +7,7 @@
 
 #include "analysis/knowledge/evidence.h"
 #include "analysis/knowledge/gpu_evidence.h"
+#include "analysis/rules/diagnose.h"
 #include "report/verdict/bystanders.h"
 #include "report/verdict/hang_report.h"
 #include "report/verdict/rank_report.h"
@@ -28,6 +29,7 @@ std::string claim_of_error(const Explanation& error) {
     case ErrorKind::signal: return "crashed with " + error.name;
     case ErrorKind::mpi_error: return "had a fatal " + error.name;
     case ErrorKind::mpi_abort: return "called " + error.name;
+    case ErrorKind::sanitizer: return "was ended for " + error.name;
     case ErrorKind::cuda_error:
     case ErrorKind::nccl_error: return "had " + error.name;
     case ErrorKind::exit: break;
@@ -255,6 +257,63 @@ void add_other_findings(const Job& job, const Diagnosis& diagnosis, Verdict& ver
   }
 }
 
+std::string summary_of_failure(const Job& job, const Finding& failure, Symbolizer& symbolizer) {
+  Verdict verdict;
+  add_failure_report(job, failure, claim_of(job, failure), verdict, symbolizer);
+  return verdict.summary;
+}
+
+// A launcher without the plugin leaves no mark on the ranks that it kills, and it spares none.
+bool is_kill_of_its_own(const Job& job, const Finding& kill) {
+  return std::ranges::any_of(job.ranks, [&](const Record& rank) {
+    return share_clock(rank, *kill.witness) && !kill.blames(rank.rank()) &&
+           fate_of(rank) != analysis::Fate::failed;
+  });
+}
+
+// Faults that the verdict does not explain.
+void note_other_faults(const Job& job, const Diagnosis& diagnosis, Verdict& verdict,
+                       Symbolizer& symbolizer) {
+  namespace found = analysis::found;
+  const auto note_other_errors = [&](const Finding& finding) {
+    const auto* failure = finding.as<found::Failure>();
+    if (failure == nullptr || failure->failed_otherwise.empty()) return;
+    const Record& rank = *job.find(failure->failed_otherwise.front());
+    const std::string first = summary_of_failure(job,
+                                                 {.what = found::Failure{},
+                                                  .kind = Kind::crash,
+                                                  .culprits = {rank.rank()},
+                                                  .witness = &rank,
+                                                  .error = fatal_error(rank),
+                                                  .operation = last_communication(rank)},
+                                                 symbolizer);
+    verdict.notes.push_back(failure->failed_otherwise.size() == 1
+                                ? "besides, " + first
+                                : fmt::format("{} failed too, in another way; {}",
+                                              name_ranks(failure->failed_otherwise), first));
+  };
+  note_other_errors(diagnosis);
+  for (const Finding& other : diagnosis.others) {
+    const bool is_fault = other.as<found::Failure>() != nullptr ||
+                          (other.as<found::Killed>() != nullptr && is_kill_of_its_own(job, other));
+    // An error that a mismatch explains is its symptom.
+    if (!is_fault || diagnosis.kind == Kind::mismatch || diagnosis.blames(other.witness->rank()))
+      continue;
+    verdict.notes.push_back("besides, " + summary_of_failure(job, other, symbolizer));
+    note_other_errors(other);
+  }
+}
+
+void add_first_failure(const Job& job, Verdict& verdict, Symbolizer& symbolizer) {
+  if (!job.first_attempt) return;
+  const Job& first = *job.first_attempt;
+  const Diagnosis diagnosis = diagnose(first, limits_for(first));
+  if (!diagnosis.shows_trouble()) return;
+  const Verdict earlier = make_verdict(first, diagnosis, symbolizer);
+  verdict.first_failure = {earlier.kind, earlier.culprits, earlier.summary};
+  verdict.notes.push_back("this attempt is a restart; in the first one, " + earlier.summary);
+}
+
 }  // namespace
 
 std::string name_location(const Frame& frame) {
@@ -286,6 +345,7 @@ Verdict make_verdict(const Job& job, const Diagnosis& diagnosis, Symbolizer& sym
   } else if (diagnosis.witness != nullptr) {
     add_failure_report(job, diagnosis, claim, verdict, symbolizer);
   }
+  note_other_faults(job, diagnosis, verdict, symbolizer);
   if (diagnosis.shows_trouble() && diagnosis.kind != Kind::straggler)
     verdict.bystanders = find_bystanders(job, diagnosis, symbolizer);
   note_capture(diagnosis, verdict, symbolizer);
@@ -295,6 +355,7 @@ Verdict make_verdict(const Job& job, const Diagnosis& diagnosis, Symbolizer& sym
   add_step(job, diagnosis, verdict);
   note_missing_storage(job, verdict, symbolizer);
   if (diagnosis.kind != Kind::cuda_error) note_gpu_faults(job, verdict);
+  add_first_failure(job, verdict, symbolizer);
   add_gaps(job, diagnosis, verdict);
   return verdict;
 }

@@ -94,6 +94,7 @@ struct Verdict {
   std::vector<std::string> notes;
   std::vector<ShownGap> gaps;
   std::vector<OtherFinding> others;
+  std::optional<OtherFinding> first_failure;  // The verdict on a restarted job's first attempt.
 };
 
 Verdict make_verdict(const Job& job, const Diagnosis& diagnosis, Symbolizer& symbolizer);

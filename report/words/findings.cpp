@@ -59,6 +59,8 @@ struct Wording {
 
   Claim operator()(const found::Unchecked& /*what*/) const {
     if (job.ranks.empty()) return {"no record can be read"};
+    if (finding.limits.front().why == Gap::Why::forgotten_group)
+      return {"the ranks' calls differ somewhere that the records no longer show"};
     if (job.declares(Gap::Why::no_operations)) return {"the dumps hold no operation"};
     return {fmt::format("the {} that could be read show no failure, but they are not the whole job",
                         job.is_imported() ? "dumps" : "records")};
@@ -66,8 +68,6 @@ struct Wording {
 
   Claim operator()(const found::Failure& what) const {
     Claim claim;
-    if (!what.failed_otherwise.empty())
-      claim.notes.push_back(name_ranks(what.failed_otherwise) + " failed too, in another way");
     const Operation* receive = what.truncated;
     if (const int sender = receive == nullptr ? -1 : global_peer(*finding.witness, *receive);
         sender >= 0) {
@@ -156,9 +156,9 @@ struct Wording {
 
   Claim operator()(const found::ForgottenMismatch& what) const {
     return {
-        fmt::format("{} on the kind, root or reduction of a collective on group {}, older than the "
-                    "records reach",
+        fmt::format("{} on the {} of a collective on group {}, older than the records reach",
                     finding.culprits.empty() ? "the ranks disagreed" : "differed from the others",
+                    what.is_in_arguments ? "type or size" : "kind, root or reduction",
                     name_group(*finding.witness, what.group))};
   }
 
@@ -195,8 +195,9 @@ struct Wording {
     }
     if (!finding.is_proved() && !what.has_timed_out) {
       claim.notes.emplace_back(
-          "this is not proved: another thread, or work that the host has yet to queue, could end "
-          "it");
+          "this is not proved: another thread, a timeout, or work that the records do not show "
+          "could "
+          "end it");
     }
     return claim;
   }

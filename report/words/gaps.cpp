@@ -36,6 +36,9 @@ std::string describe_gap(const Job& job, const analysis::Gap& gap) {
     case Why::dropped:
       return fmt::format("{} made more groups than a record holds, and those were not checked",
                          who);
+    case Why::forgotten_group:
+      return "the collectives on one of the groups that were freed did not agree; a record keeps "
+             "only its latest 1,024 groups";
     case Why::unknown_call:
       return fmt::format("{} made calls that this ranktrace does not know; upgrade it", who);
     case Why::unknown_value:

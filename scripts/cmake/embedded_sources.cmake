@@ -12,7 +12,9 @@ ranktrace_embed(${PROJECT_BINARY_DIR}/generated/adapter_sources.h kAdapterSource
   collectives/torch/host.h
   collectives/torch/schemas.h
   collectives/torch/tags.h
+  common/clock.h
   common/hash.h
+  common/timing.h
   record/format.h
   record/vocabulary.h)
 

@@ -32,7 +32,9 @@ void check_frames(const Layout& at) {
   CHECK(at.frame_previous, PyFrameObject, f_back);
   CHECK(at.frame_code, PyFrameObject, f_code);
   CHECK(at.frame_instruction, PyFrameObject, f_lasti);
+  CHECK(kFrameOpenBlocks, PyFrameObject, f_iblock);
 #else
+  CHECK(kCodeExceptionTable, PyCodeObject, co_exceptiontable);
   CHECK(at.frame_previous, _PyInterpreterFrame, previous);
   CHECK(at.code_instructions, PyCodeObject, co_code_adaptive);
   CHECK(kFrameObjectFrame, PyFrameObject, f_frame);
@@ -79,6 +81,7 @@ void check_objects(const Layout& at) {
   CHECK(at.tuple_items, PyTupleObject, ob_item);
   CHECK(kThreadPrevious, PyThreadState, prev);
   CHECK(kThreadNext, PyThreadState, next);
+  CHECK(at.thread_id, PyThreadState, thread_id);
   CHECK(kObjectType, PyObject, ob_type);
   CHECK(kObjectSize, PyVarObject, ob_size);
   CHECK(kObjectSize, PyASCIIObject, length);

@@ -113,7 +113,14 @@ class Arena {
       if (auto loaded = module(if_copied(take<Ref>(bytes))))
         state->modules.push_back(std::move(loaded));
     }
-    state->stack = bytes;
+    if (state->is_raw()) state->stack = bytes;
+    while (!state->is_raw() && bytes.size() >= sizeof(uint64_t)) {
+      const auto frame = take<uint64_t>(bytes);
+      if ((frame & format::kIsFrame) == 0) break;
+      state->frames.push_back(
+          state->frame_at(frame & ~(format::kIsFrame | format::kIsReturnAddress),
+                          (frame & format::kIsReturnAddress) != 0));
+    }
     return state;
   }
 

@@ -10,6 +10,7 @@
 #include "analysis/load/records/gpu_reader.h"
 #include "analysis/load/records/operation_reader.h"
 #include "common/files.h"
+#include "common/timing.h"
 #include "record/image.h"
 
 namespace ranktrace::analysis {
@@ -60,7 +61,9 @@ std::vector<Group> read_groups(const record::Table& table, Arena& arena, LaterPa
     if ((raw.flags & format::kHasUnfollowedGraph) != 0) raw.flags |= format::kUnaligned;
     groups.push_back({raw.id, raw.collectives, raw.setups, raw.digest, arena.text(raw.name),
                       arena.members(raw.members), arena.members(raw.remote_members), raw.size,
-                      raw.runtime, raw.flags, raw.own_rank});
+                      raw.runtime, raw.flags, raw.own_rank, 0,
+                      raw.short_time_limit * timing::kSecond, raw.argument_digest,
+                      raw.omission_digest});
   }
   return groups;
 }
@@ -88,11 +91,25 @@ void read_watch(const format::Watch& watch, Arena& arena, Record& record) {
         raw.flags,
         arena.stack(arena.if_copied(raw.stack)),
         arena.machine_state(has_copy ? arena.if_copied(raw.machine_state) : 0)};
+    auto& state = record.snapshots[slot].machine_state;
+    if (state && !state->is_raw() && state->frames.empty()) state = nullptr;
   }
   for (const format::Ref sample : watch.samples) {
     if (auto stack = arena.stack(arena.if_copied(sample)))
       record.samples.push_back(std::move(stack));
   }
+}
+
+void read_tally(const record::Image& image, Record& record) {
+  const format::Tally& tally = image.header().tally;
+  record.open_requests = tally.open_requests;
+  record.poll_time = std::max<int64_t>(tally.poll_time, 0);
+  record.has_forgotten_groups = tally.forgotten_groups != record::Balance{};
+  record.group_balance = tally.forgotten_groups;
+  const record::Table groups = image.table(SectionKind::groups);
+  for (size_t index = 0; index < groups.size(); ++index)
+    record::add_to(record.group_balance,
+                   record::balance_of(item_from<format::Group>(groups[index])));
 }
 
 Record decode(const record::Image& image, StackPool& pool) {
@@ -142,8 +159,10 @@ Record decode(const record::Image& image, StackPool& pool) {
   record.asked_about = arena.error(control.asked_about);
   record.asked_about_entry = control.asked_about;
   record.gpu = read_gpu(header, record.operations, arena, later);
-  if (image.table(SectionKind::header).bytes.size() < sizeof header) infer_gpu_progress(record);
+  if (image.table(SectionKind::header).bytes.size() < offsetof(format::Header, tally))
+    infer_gpu_progress(record);
   read_watch(header.watch, arena, record);
+  read_tally(image, record);
   record.unknown_parts = later.count();
   return record;
 }

@@ -1,6 +1,7 @@
 
 #include <fmt/format.h>
 
+#include "analysis/graph/chains.h"
 #include "analysis/knowledge/evidence.h"
 #include "analysis/knowledge/gpu_evidence.h"
 #include "analysis/knowledge/symptoms.h"
@@ -18,7 +19,8 @@ Kind kind_of(const Error& error) {
   switch (error.kind) {
     case ErrorKind::python_exception:
     case ErrorKind::cpp_exception: return Kind::exception;
-    case ErrorKind::signal: return Kind::crash;
+    case ErrorKind::signal:
+    case ErrorKind::sanitizer: return Kind::crash;
     case ErrorKind::cuda_error: return Kind::cuda_error;
     case ErrorKind::nccl_error:
     case ErrorKind::mpi_error:
@@ -54,6 +56,27 @@ bool precedes(const Failure& left, const Failure& right) {
                                               : left.error->position < right.error->position;
 }
 
+// No rank that waits for this one can have been what this one waited for.
+bool is_awaited_by_all(const Evidence& evidence, const Record& rank) {
+  const WaitGraph& graph = evidence.graph;
+  const ActorId own = evidence.job.index_of(rank);
+  std::vector<ActorId> others;
+  for (ActorId id = 0; id < graph.rank_count; ++id) {
+    const Actor& leader = graph.actors[id];
+    if (id == own ? leader.waits() : !leader.is_held_up() || leader.has_timed_out) return false;
+    if (id != own) others.push_back(id);
+  }
+  if (!evidence.job.missing_ranks().empty()) return false;
+  const Chains chains = follow_waits(evidence.job, graph, others);
+  return others.empty() || (chains.gaps.empty() && chains.ends.size() == 1 &&
+                            graph.leader_of(chains.ends.front().actor) == own);
+}
+
+bool is_own_failure(const Evidence& evidence, const Record& rank, const Error& error) {
+  return !is_symptom(rank, error) ||
+         (is_symptom_by_words_alone(rank, error) && is_awaited_by_all(evidence, rank));
+}
+
 }  // namespace
 
 Outcome find_failure(const Evidence& evidence) {
@@ -61,7 +84,8 @@ Outcome find_failure(const Evidence& evidence) {
   std::vector<Failure> failures;
   for (const Record& rank : job.ranks) {
     const Error* error = fatal_error(rank);
-    if (error != nullptr && !is_symptom(rank, *error)) failures.push_back({&rank, error});
+    if (error != nullptr && is_own_failure(evidence, rank, *error))
+      failures.push_back({&rank, error});
   }
   if (failures.empty()) return {};
 

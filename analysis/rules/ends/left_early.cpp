@@ -93,16 +93,32 @@ bool is_excused(const Actor& wait, const Record& leaver, int64_t departure) {
 
 // MPI's launchers end the job at once for this, often before any peer has begun to wait.
 bool skipped_finalize(const Record& rank, int64_t departure, const RanksByNode& failed) {
-  const bool uses_mpi = std::any_of(rank.groups.begin(), rank.groups.end(), [](const auto& group) {
-    return group.runtime == Runtime::mpi;
-  });
   const auto peers = failed.find(rank.identity.node);
-  if (!uses_mpi || rank.finalize_count != 0 || peers == failed.end() ||
-      rank.identity.launcher == record::Launcher::torchrun) {
-    return false;
-  }
+  if (!owes_finalize(rank) || peers == failed.end()) return false;
   return std::any_of(peers->second.begin(), peers->second.end(),
                      [&](const Record* peer) { return !follows_stop_request(*peer, departure); });
+}
+
+using Departures = std::map<const Record*, int64_t>;
+
+// A rank may listen to peers that never send, and cancel what is left at its end.
+bool may_do_without(const Evidence& evidence, const WaitGraph& graph, const Actor& wait,
+                    const Departures& departures) {
+  if (wait.has_way_out && !ended_badly(*wait.rank)) return true;
+  if (has_given_up(*wait.rank, *wait.operation)) return true;
+  if (wait.operation->runtime != Runtime::mpi || !wait.waits_for_any) return false;
+  const auto may_be_met = [&](NeedId each) {
+    const Need& need = graph.needs[each];
+    const auto stays = [&](ActorId id) { return !departures.contains(graph.actors[id].rank); };
+    return !need.gaps.empty() ||
+           (need.mode == Need::Mode::any ? std::ranges::any_of(need.from, stays)
+                                         : std::ranges::all_of(need.from, stays));
+  };
+  if (wait.has_way_out || std::ranges::any_of(wait.needs, may_be_met)) return true;
+  if (wait.state == ActorState::blocked || wait.operation->channel() <= Channel::collective)
+    return false;
+  return ended_badly(*wait.rank) ? !evidence.earlier_findings().empty()
+                                 : !graph.has_waited(wait, evidence.limits.stall_time);
 }
 
 // The first thing that the rank did to leave: an exit may run clean-up, or follow it.
@@ -119,12 +135,31 @@ void add_exit_site(Finding& finding, bool has_skipped_finalize) {
   finding.what = found::LeftEarly{finalized, has_skipped_finalize};
 }
 
+// Open MPI's launcher fails the job for this even if every rank's status is 0. A destructor may
+// still finalize after the exit has been marked, so only the dead count.
+Outcome find_never_finalized(const Job& job) {
+  const bool has_any_finalized =
+      std::ranges::any_of(job.ranks, [](const Record& rank) { return rank.finalize_count != 0; });
+  Finding finding{.kind = Kind::exited};
+  for (const Record& rank : job.ranks) {
+    if (!owes_finalize(rank) || rank.end.how != Ending::exit || rank.observed.death_time == 0 ||
+        (rank.identity.launcher != record::Launcher::open_mpi && !has_any_finalized))
+      continue;
+    finding.culprits.push_back(rank.rank());
+    if (finding.witness == nullptr) finding.witness = &rank;
+  }
+  if (finding.witness == nullptr) return {};
+  finding.time = finding.witness->end.time;
+  add_exit_site(finding, true);
+  return Outcome::of(std::move(finding));
+}
+
 }  // namespace
 
 Outcome find_left_early(const Evidence& evidence) {
   const Job& job = evidence.job;
-  if (has_finished(job)) return {};
-  std::map<const Record*, int64_t> departures;
+  if (has_finished(job)) return find_never_finalized(job);
+  Departures departures;
   for (const Record& rank : job.ranks) {
     if (const auto departure = voluntary_exit_time(rank)) departures[&rank] = *departure;
   }
@@ -133,7 +168,9 @@ Outcome find_left_early(const Evidence& evidence) {
   const WaitGraph graph = graph_aftermath(job, {});
   Waiters waiters(graph);
   for (const Actor& actor : graph.actors) {
-    if (actor.waits() && !departures.contains(actor.rank)) waiters.add(actor);
+    if (actor.waits() && !departures.contains(actor.rank) &&
+        !may_do_without(evidence, graph, actor, departures))
+      waiters.add(actor);
   }
   const RanksByNode failed = ranks_by_node(job, ended_badly);
   const bool few_left = departures.size() * 2 <= static_cast<size_t>(job.world_size);

@@ -5,14 +5,7 @@
 namespace ranktrace::analysis {
 namespace {
 
-using format::Buffer;
 using Value = std::optional<uint64_t>;
-
-Value either(Value first, Value second) { return first ? first : second; }
-
-const Buffer& typed_side(const format::Tag& tag) {
-  return tag.send.count > 0 ? tag.send : tag.receive;
-}
 
 Value kind_of(const Operation& operation, const Group& /*group*/) {
   // MPI has many ways to make a communicator, and all members must take the same.
@@ -25,7 +18,9 @@ Value root_of(const Operation& operation, const Group& /*group*/) {
   return operation.tag.peer == format::kNoPeer ? std::nullopt : Value(operation.tag.peer);
 }
 
-Value reduction_of(const Operation& operation, const Group& /*group*/) {
+Value reduction_of(const Operation& operation, const Group& group) {
+  // Beside the root of an intercommunicator, ranks pass arguments that mean nothing.
+  if (group.is_inter() && operation.tag.kind == OperationKind::reduce) return std::nullopt;
   const record::Reduction reduction = operation.tag.reduction;
   const bool is_plain =
       reduction != record::Reduction::none && reduction != record::Reduction::custom;
@@ -33,24 +28,7 @@ Value reduction_of(const Operation& operation, const Group& /*group*/) {
 }
 
 Value size_of(const Operation& operation, const Group& group) {
-  const format::Tag& tag = operation.tag;
-  if ((tag.flags & format::kUneven) != 0 || !group.remote_members.runs.empty()) return std::nullopt;
-  switch (tag.kind) {
-    case OperationKind::broadcast:
-    case OperationKind::reduce:
-    case OperationKind::all_reduce:
-    case OperationKind::scan:
-    case OperationKind::exclusive_scan: return either(bytes_of(tag.send), bytes_of(tag.receive));
-    // torch allows blocks of different sizes in these two, so only the whole must agree.
-    case OperationKind::all_gather: return bytes_of(tag.receive);
-    case OperationKind::reduce_scatter: return bytes_of(tag.send);
-    case OperationKind::all_to_all: return bytes_of(tag.receive);
-    case OperationKind::gather:
-      return either(bytes_of(tag.receive, group.size), bytes_of(tag.send));
-    case OperationKind::scatter:
-      return either(bytes_of(tag.send, group.size), bytes_of(tag.receive));
-    default: return std::nullopt;
-  }
+  return group.is_inter() ? std::nullopt : record::comparable_size(operation.tag, group.size);
 }
 
 // MPI sends the block that its send side describes, whatever the receive side says.
@@ -61,18 +39,9 @@ Value block_of(const Operation& operation, const Group& group) {
   return has_even_blocks ? bytes_of(operation.tag.send) : std::nullopt;
 }
 
-// Bytes stand for anything, and a sign changes no message.
-Value type_of(const Operation& operation, const Group& /*group*/) {
-  const Buffer& buffer = typed_side(operation.tag);
-  const bool is_neighborly = operation.tag.kind == OperationKind::neighbor_all_gather ||
-                             operation.tag.kind == OperationKind::neighbor_all_to_all;
-  const bool may_mix = operation.runtime == Runtime::mpi &&
-                       (is_neighborly || (operation.tag.flags & format::kUneven) != 0);
-  if (buffer.count <= 0 || buffer.element <= Element::byte || buffer.element_size <= 1 || may_mix)
-    return std::nullopt;
-  const bool is_whole = buffer.element <= Element::unsigned_integer;
-  return common::mix(static_cast<uint64_t>(is_whole ? Element::signed_integer : buffer.element),
-                     buffer.element_size);
+Value type_of(const Operation& operation, const Group& group) {
+  return group.is_inter() ? std::nullopt
+                          : record::comparable_type(operation.tag, operation.runtime);
 }
 
 // A flat view of a tensor is the same tensor, and a transposed shape is not.
@@ -105,14 +74,6 @@ constexpr std::array kComparisons{
     Comparison{Attribute::shape, shape_of},         Comparison{Attribute::members, members_of}};
 
 }  // namespace
-
-Value bytes_of(const Buffer& buffer, int blocks) {
-  const bool is_sized = buffer.storage != record::Storage::unused &&
-                        (buffer.count == 0 || (buffer.count > 0 && buffer.element_size != 0));
-  return is_sized && blocks > 0
-             ? Value(static_cast<uint64_t>(buffer.count) * buffer.element_size / blocks)
-             : std::nullopt;
-}
 
 std::span<const Comparison> comparisons() { return kComparisons; }
 

@@ -8,8 +8,7 @@
 
 namespace ranktrace::analysis {
 
-// Of one of the buffer's equal blocks. Nothing if its count or its elements' size is unknown.
-std::optional<uint64_t> bytes_of(const format::Buffer& buffer, int blocks = 1);
+using record::bytes_of;
 
 struct Comparison {
   Attribute attribute;

@@ -2,11 +2,13 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 
 #include "analysis/graph/alignment.h"
 #include "analysis/knowledge/evidence.h"
 #include "analysis/rules/mismatches/agreement.h"
 #include "analysis/rules/mismatches/divergence.h"
+#include "analysis/rules/mismatches/forgotten.h"
 #include "analysis/rules/rules.h"
 
 namespace ranktrace::analysis {
@@ -63,8 +65,10 @@ std::optional<Disagreement> compare_with_leavers(const Job& job, const AlignedGr
       leavers.push_back({rank, nullptr});
   }
   const bool was_given_up = std::any_of(calls.begin(), calls.end(), [](const Call& call) {
-    return call.operation->state == State::failed && fate_of(*call.rank) == Fate::finished &&
-           !lost_its_peers(*call.rank);
+    const auto& [rank, operation] = call;
+    return may_give_up(*rank, *operation) || has_given_up(*rank, *operation) ||
+           (operation->state == State::failed && fate_of(*rank) == Fate::finished &&
+            !lost_its_peers(*rank));
   });
   if (leavers.empty() || was_given_up) return std::nullopt;
   if (leavers.size() * 2 <= static_cast<size_t>(aligned.group().size) && !has_finished(job))
@@ -72,8 +76,15 @@ std::optional<Disagreement> compare_with_leavers(const Job& job, const AlignedGr
   return Disagreement{Attribute::count, {calls, leavers}};
 }
 
+bool may_yet_be_refused(const Call& call) {
+  return call.operation->state == State::started && fate_of(*call.rank) == Fate::running &&
+         !call.rank->is_imported() &&
+         call.rank->copy_time - call.operation->start_time < timing::kRefusal;
+}
+
 // Lists that differ are wrong, but some jobs get away with it.
 bool matters(const Job& job, const std::vector<Call>& calls) {
+  if (std::ranges::any_of(calls, may_yet_be_refused) && !has_failed_rank(job)) return false;
   return calls.front().operation->channel() != Channel::setup ||
          std::any_of(calls.begin(), calls.end(), [&](const Call& call) {
            const Operation& operation = *call.operation;
@@ -110,6 +121,40 @@ size_t count_held_back(const Job& job, const AlignedGroup& aligned, const Operat
   });
 }
 
+// Calls that move equal numbers of bytes complete, whatever else differs. With other sizes or roots
+// they may complete too, so then the wait must not be one for a member that is merely late.
+bool is_hang(const Group& group, const Disagreement& found) {
+  size_t calls = found.abstaining;
+  size_t settled = 0;
+  bool are_all_settled = true;
+  std::set<record::Comparable> sizes;
+  for (const Camp& camp : found.camps) {
+    calls += camp.size();
+    for (const auto& [rank, operation] : camp) {
+      if (operation == nullptr) continue;
+      if (may_give_up(*rank, *operation)) return false;
+      sizes.insert(record::comparable_size(operation->tag, group.size));
+      const bool is_old = last_seen_time(*rank) - operation->start_time >= timing::kSettledWait;
+      are_all_settled = are_all_settled && (is_old || fate_of(*rank) != Fate::running);
+      if (is_old && operation->state < State::completed) ++settled;
+    }
+  }
+  if (settled == 0) return false;
+  const bool have_all_come = calls >= static_cast<size_t>(group.size) && are_all_settled;
+  switch (found.attribute) {
+    case Attribute::operation:
+    case Attribute::members:
+    case Attribute::count: return true;
+    case Attribute::root:
+    case Attribute::size: return have_all_come;
+    case Attribute::reduction:
+    case Attribute::type:
+    case Attribute::shape: break;
+  }
+  sizes.erase(std::nullopt);
+  return have_all_come && sizes.size() > 1;
+}
+
 Finding make_finding(const Job& job, const AlignedGroup& aligned, Disagreement found) {
   auto& camps = found.camps;
   std::stable_sort(camps.begin(), camps.end(),
@@ -136,14 +181,10 @@ Finding make_finding(const Job& job, const AlignedGroup& aligned, Disagreement f
     finding.sides.push_back(side_of(camp));
     for (const Call& call : camp) {
       if (has_majority && &camp != &camps.front()) finding.culprits.push_back(call.rank->rank());
-      if (call.operation == nullptr) continue;
-      finding.is_hang =
-          finding.is_hang ||
-          (call.operation->state < State::completed &&
-           last_seen_time(*call.rank) - call.operation->start_time >= timing::kSettledWait);
     }
   }
   std::sort(finding.culprits.begin(), finding.culprits.end());
+  finding.is_hang = is_hang(aligned.group(), found);
   finding.operation = own.operation != nullptr ? own.operation : last_operation(*own.rank);
   finding.disputed = own.operation != nullptr ? own.operation : usual.operation;
   // It is there once both sides are.
@@ -206,36 +247,6 @@ std::optional<Finding> find_in_group(const Job& job, const AlignedGroup& aligned
   return undecided;
 }
 
-// A rank that still runs, or was killed, may be between its count and its digest.
-std::optional<Finding> find_older_than_ring(const AlignedGroup& aligned) {
-  const Group& group = aligned.group();
-  std::map<uint64_t, std::vector<int>> by_digest;
-  for (const auto& [rank, own] : aligned.members) {
-    if (fate_of(*rank) != Fate::finished || own->collectives != group.collectives ||
-        rank->has(format::kTorchFallback) || rank->operations.size() == rank->operation_count)
-      return std::nullopt;
-    by_digest[own->digest].push_back(rank->rank());
-  }
-  if (by_digest.size() < 2 || aligned.members.size() != group.all_members().size())
-    return std::nullopt;
-  Finding finding{.what = found::ForgottenMismatch{group.id},
-                  .kind = Kind::mismatch,
-                  .certainty = Certainty::proved};
-  const bool has_majority = std::any_of(by_digest.begin(), by_digest.end(), [&](const auto& camp) {
-    return camp.second.size() * 2 > aligned.members.size();
-  });
-  for (const auto& [digest, ranks] : by_digest) {
-    if (has_majority && ranks.size() * 2 <= aligned.members.size())
-      finding.culprits.insert(finding.culprits.end(), ranks.begin(), ranks.end());
-  }
-  std::sort(finding.culprits.begin(), finding.culprits.end());
-  finding.witness = aligned.members.front().first;
-  for (const auto& [rank, own] : aligned.members) {
-    if (has_majority && rank->rank() == finding.culprits.front()) finding.witness = rank;
-  }
-  return finding;
-}
-
 }  // namespace
 
 // Each group's first, with the earliest of those in front.
@@ -244,7 +255,7 @@ Outcome find_mismatches(const Evidence& evidence) {
   std::vector<Finding>& findings = outcome.findings;
   for (const auto& [id, aligned] : evidence.alignment) {
     auto finding = find_in_group(evidence.job, aligned);
-    if (!finding) finding = find_older_than_ring(aligned);
+    if (!finding) finding = find_older_than_history(aligned);
     if (!finding) continue;
     findings.push_back(std::move(*finding));
     const Finding& first = findings.front();
@@ -253,6 +264,8 @@ Outcome find_mismatches(const Evidence& evidence) {
         findings.back().time < first.time)
       std::swap(findings.front(), findings.back());
   }
+  if (findings.empty() && differ_on_forgotten_group(evidence.job))
+    outcome.not_checked.push_back({Gap::Why::forgotten_group});
   return outcome;
 }
 

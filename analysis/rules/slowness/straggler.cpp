@@ -145,7 +145,12 @@ std::optional<Finding> straggler_above(const Job& job, const Alignment& alignmen
 Outcome find_straggler(const Evidence& evidence) {
   auto finding = straggler_above(evidence.job, evidence.alignment, {});
   if (!finding) finding = gpu_straggler_above(evidence.job, {});
-  return finding ? Outcome::of(std::move(*finding)) : Outcome();
+  if (!finding) return {};
+  auto& what = std::get<found::Straggler>(finding->what);
+  const int64_t ranks = evidence.job.world_size;
+  const int64_t saved = what.cost / ranks * (ranks - std::ssize(finding->culprits));
+  what.halves_speed = saved * 2 >= what.span;
+  return Outcome::of(std::move(*finding));
 }
 
 bool has_straggler(const Job& job, const StragglerBar& bar) {

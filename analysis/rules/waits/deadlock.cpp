@@ -1,6 +1,7 @@
 // A cycle of waits. It is proved if nothing but another actor of the cycle could end any of them.
 #include <algorithm>
 #include <map>
+#include <set>
 
 #include "analysis/graph/cycles.h"
 #include "analysis/knowledge/evidence.h"
@@ -88,6 +89,26 @@ std::vector<Call> sends_with_other_tag(const Job& job, const Actor& waiter) {
   return sends;
 }
 
+// Records are copied one by one, and waits that were never open together form no cycle. Between two
+// clocks, only counts of collectives show that they were, or the rounds of the job's watchers.
+bool were_open_together(const WaitGraph& graph, const std::vector<ActorId>& cycle) {
+  std::map<uint64_t, std::pair<int64_t, int64_t>> common_span;  // By node.
+  std::set<uint32_t> rounds;
+  bool has_message = false;
+  for (const ActorId id : cycle) {
+    const Actor& actor = graph.actors[id];
+    const Record& rank = *actor.rank;
+    if (fate_of(rank) != Fate::running) continue;
+    auto& [start, end] = common_span.try_emplace(rank.identity.node, 0, INT64_MAX).first->second;
+    start = std::max(start, actor.operation->start_time);
+    end = std::min(end, rank.copy_time);
+    if (start > end) return false;
+    rounds.insert(rank.meeting.round);
+    has_message = has_message || actor.operation->channel() > Channel::collective;
+  }
+  return common_span.size() <= 1 || !has_message || !rounds.contains(0);
+}
+
 }  // namespace
 
 Outcome find_deadlock(const Evidence& evidence) {
@@ -97,6 +118,7 @@ Outcome find_deadlock(const Evidence& evidence) {
     return is_proved ? actor.state == ActorState::blocked && actor.is_alone : actor.is_held_up();
   };
   auto cycle = find_cycles(graph, is_bound);
+  if (is_proved && !were_open_together(graph, cycle)) cycle.clear();
   if (cycle.empty() && is_proved && graph.has_lasting_wait(evidence.limits.stall_time)) {
     is_proved = false;
     cycle = find_cycles(graph, is_bound);

@@ -54,7 +54,7 @@ class TracingKernel : public c10::OperatorKernel {
 
     ~Enclosing() {
       host->enclose_in(outer);
-      if (!returned) host->advance(operation, State::failed);
+      if (!returned) host->abandon(operation);
     }
   };
 

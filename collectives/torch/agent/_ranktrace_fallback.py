@@ -55,30 +55,31 @@ class _Kernel:
         given = {each.name: each.default_value for each in self.parameters}
         given.update(zip(list(given), arguments), **keywords)
         operation = 0
+        is_on_cpu = False
         if not keys.has(torch._C.DispatchKey.Meta):
             with contextlib.suppress(Exception):
                 group = torch.distributed.ProcessGroup.unbox(given["process_group"])
                 values = tuple(_value_of(name, value) for name, value in given.items())
-                operation = plugin.begin(self.index, group._id(), _is_on_cpu(given), values)
+                is_on_cpu = _is_on_cpu(given)
+                operation = plugin.begin(self.index, group._id(), is_on_cpu, values)
         outer = plugin.enclose_in(operation)
         try:
             result = self.operator.redispatch(keys & self.later_keys, *arguments, **keywords)
         except BaseException:
-            plugin.advance(operation, "failed")
+            plugin.advance(operation, "abandoned")
             raise
         finally:
             plugin.enclose_in(outer)
         if operation:
             with contextlib.suppress(Exception):
-                self._follow(operation, result, given)
+                self._follow(operation, result, group, is_on_cpu=is_on_cpu)
         return result
 
-    def _follow(self, operation: int, result: Any, given: dict[str, Any]) -> None:
+    def _follow(self, operation: int, result: Any, group: Any, *, is_on_cpu: bool) -> None:
         if result is None:
             plugin.advance(operation, "completed")
             return
-        group = torch.distributed.ProcessGroup.unbox(given["process_group"])
-        is_gloo = _is_on_cpu(given) and "gloo" in _backends_of(group)
+        is_gloo = is_on_cpu and "gloo" in _backends_of(group)
         if is_gloo and self.kind not in _WITHOUT_FUTURE:
             plugin.advance(operation, "posted")
             work = torch.distributed.Work.unbox(result[-1] if isinstance(result, tuple) else result)

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-State = Literal["posted", "awaited", "completed", "failed", "untracked"]
+State = Literal["posted", "awaited", "completed", "failed", "abandoned", "untracked"]
 
 # The fields of TensorFacts in collectives/torch/tags.h, as far as they are known: none for an
 # undefined tensor; is_meta and has_storage; sizes, count, element size and TypeFacts; strides,
@@ -41,6 +41,7 @@ def add_group(
     size: int,
     members: tuple[int, ...],
     is_world: bool,
+    time_limit_seconds: int,
     /,
 ) -> None:
     """The fields of ProcessGroupFacts in collectives/torch/process_groups.h."""

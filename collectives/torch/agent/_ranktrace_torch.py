@@ -198,7 +198,17 @@ def _add_group(group: Any, name: str, members: tuple[int, ...]) -> None:
         "default" if is_world else str(group.group_name) if label in ("", "undefined") else label
     )
     rank, size = group.rank(), group.size()
-    plugin.add_group(group._id(), name, label, _cpu_back_end(group), rank, size, members, is_world)
+    back_end, limit = _cpu_back_end(group), _time_limit(group)
+    plugin.add_group(group._id(), name, label, back_end, rank, size, members, is_world, limit)
+
+
+def _time_limit(group: Any) -> int:
+    """The shortest of its back ends', in seconds, rounded up; 0 if they have none."""
+    limits = []
+    for device in group._device_types:
+        with contextlib.suppress(Exception):
+            limits.append(int(group._get_backend(device).options._timeout.total_seconds()) + 1)
+    return min(limits, default=0)
 
 
 def _cpu_back_end(group: Any) -> str:

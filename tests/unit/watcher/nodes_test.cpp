@@ -101,7 +101,7 @@ TEST(Cleanup, OnlyOldFoldersThatHoldNothingButRecordsGo) {
   add("ab12.77", "rank-0.rec", 2);
   add("ab12.78", "rank-0.rec", 0);
   fs::create_symlink(kept / "ab12.77/rank-0.rec", kept / "pid-5");
-  watcher::remove_abandoned_attempts(kept);
+  watcher::tidy_live_root(kept, 0);
   EXPECT_EQ(names().size(), 5U);
   EXPECT_TRUE(fs::exists(kept / "ab12.78"));
   fs::remove_all(kept);
