@@ -6,6 +6,7 @@
 #include "cli/usage/syntax.h"
 #include "common/text.h"
 #include "report/text/terminal.h"
+#include "watcher/last_word.h"
 #include "watcher/watch.h"
 
 namespace ranktrace::cli {
@@ -127,10 +128,9 @@ void define(CLI::App& app, Arguments& arguments) {
   CLI::App& completion = *app.add_subcommand("completion", "Print a shell's completion script");
   add_choice(completion, "SHELL", arguments.operand, "The shell", {"bash", "zsh", "fish"});
   completion.get_option("SHELL")->required();
-  app.add_subcommand("watch", "What a job's first rank starts")
-      ->group("")
-      ->add_option("FOLDER", arguments.operand)
-      ->required();
+  // A job's first rank starts the one, and its launcher the other.
+  for (const char* hidden : {"watch", "last-word"})
+    app.add_subcommand(hidden)->group("")->add_option("FOLDER", arguments.operand)->required();
 }
 
 Syntax syntax_of(const CLI::App& app) {
@@ -189,8 +189,9 @@ std::optional<int> parse(CLI::App& app, const Words& words) {
     return kExitHealthy;
   } catch (const CLI::ParseError& error) {
     const std::string subcommand = subcommand_of(app);
-    const std::string unknown =
-        subcommand == "watch" ? "" : describe_unknown_word(syntax_of(app), words);
+    const std::string unknown = subcommand == "watch" || subcommand == "last-word"
+                                    ? ""
+                                    : describe_unknown_word(syntax_of(app), words);
     report::warn(unknown.empty() ? error.what() : unknown);
     report::warn("see: ranktrace " + subcommand + (subcommand.empty() ? "--help" : " --help"));
     return kExitBadInput;
@@ -223,8 +224,8 @@ int dispatch(Words words) {
   if (name == "collect") return collect_command(arguments.collect);
   if (name == "path") return path_command(arguments.run.python);
   if (name == "doctor") return doctor_command(arguments.doctor);
-  if (name == "watch") {
-    watcher::watch(arguments.operand);
+  if (name == "watch" || name == "last-word") {
+    (name == "watch" ? watcher::watch : watcher::say_last_word)(arguments.operand);
     return kExitHealthy;
   }
   report::print(completion_script(syntax_of(app), arguments.operand));

@@ -16,6 +16,7 @@ add_library(ranktrace_plugin OBJECT
   failures/signals.cpp
   failures/throws.cpp
   identity/attempt.cpp
+  identity/distant_launcher.cpp
   identity/launch.cpp
   identity/meeting.cpp
   identity/process_facts.cpp

@@ -9,9 +9,11 @@
 #include "plugin/failures/ends.h"
 #include "plugin/failures/signals.h"
 #include "plugin/failures/throws.h"
+#include "plugin/identity/distant_launcher.h"
 #include "plugin/identity/process_facts.h"
 #include "plugin/monitor.h"
 #include "plugin/python/agent.h"
+#include "plugin/stacks/side_stack.h"
 #include "plugin/stacks/unwind.h"
 
 namespace ranktrace::plugin {
@@ -49,6 +51,8 @@ bool has_python_or_mpi() {
     watch_exit();
     python::attach_when_interpreter_starts();
   }
+  watch_if_launcher();
+  allow_side_stacks();
 }
 
 }  // namespace

@@ -8,6 +8,7 @@ add_library(ranktrace_watcher STATIC
   fleet/outcome.cpp
   fleet/target.cpp
   handover.cpp
+  last_word.cpp
   launcher_log.cpp
   live/events.cpp
   live/gpu_listener.cpp

@@ -53,7 +53,8 @@ void on_fatal_error(void* communicator, int* code, ...) {
       plugin::Signals::open);
 
   if (is_open_mpi) return call.open_mpi_fatal_handler(communicator, code, function, nullptr);
-  call.abort(abi().read(communicator), *code);
+  // On any other communicator, MPI_Abort ends only its members, and with another status.
+  call.abort(abi().world, *code);
 }
 
 void replace_fatal_handler(Handle communicator) {

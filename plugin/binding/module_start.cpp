@@ -7,6 +7,7 @@
 
 #include "common/files.h"
 #include "plugin/binding/routing.h"
+#include "plugin/binding/sanitizers.h"
 #include "plugin/stacks/machine.h"
 #include "plugin/stacks/module_epoch.h"
 #include "plugin/stacks/side_stack.h"
@@ -17,11 +18,7 @@ RANKTRACE_HOOK void hook_module_start() asm("__gmon_start__");
 
 namespace {
 
-#ifdef RANKTRACE_IS_SANITIZED
-bool may_run = false;  // The sanitizer's own libraries start before it does.
-#else
-bool may_run = true;
-#endif
+bool may_run = !kIsSanitized;  // A sanitizer's own libraries start before it does.
 
 bool is_weak_reference_to_hook(const LoadedModule& module, const DynamicTables& tables,
                                const ElfW(Rela) & relocation) {

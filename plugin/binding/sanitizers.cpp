@@ -1,11 +1,15 @@
 // Keeps a job's sanitizer from ending it because of the plugin, whatever options the job gives it.
-// This runs before a sanitizer's own string functions work.
+// The hook runs before a sanitizer's own string functions work.
 #include "plugin/binding/sanitizers.h"
 
 #include <dlfcn.h>
 #include <link.h>
 
+#include <algorithm>
+#include <array>
+
 #include "plugin/binding/lookup.h"
+#include "plugin/stacks/loaded_modules.h"
 
 namespace ranktrace::plugin {
 namespace {
@@ -58,15 +62,37 @@ int is_address_sanitizer_at(dl_phdr_info* module, size_t /*size*/, void* address
   return real_list_modules()(unless_ours, &visitor);
 }
 
+// ThreadSanitizer sees the plugin's calls of libc, but not the atomic operations between them. So
+// those that only touch memory and files go straight to libc.
+void hide_calls_from_thread_sanitizer() {
+  constexpr std::array<std::string_view, 16> kPlainCalls{
+      "mem",  "str",   "bcmp",  "read",    "pread",    "write",    "open",     "close",
+      "stat", "lstat", "fstat", "__xstat", "__lxstat", "__fxstat", "realpath", "getcwd"};
+  const auto runtime = module_at(global_symbol("__tsan_init"));
+  const auto own = module_at(&has_started);
+  if (!runtime || !own) return;
+  const DynamicTables tables = own->tables();
+  for (const auto& relocations : {tables.calls, tables.references}) {
+    for (const auto& relocation : relocations) {
+      const std::string_view name = tables.name_of(relocation);
+      const auto is_its_start = [&](std::string_view start) { return name.starts_with(start); };
+      void* real = std::ranges::any_of(kPlainCalls, is_its_start)
+                       ? symbol_in("libc.so.6", name.data())
+                       : nullptr;
+      if (real != nullptr) own->rebind(relocation, reinterpret_cast<uintptr_t>(real));
+    }
+  }
+}
+
 }  // namespace
 
 void prepare_for_sanitizers() {
   real_list_modules();
   has_started = true;
+  if (!kIsSanitized) hide_calls_from_thread_sanitizer();
 }
 
 RANKTRACE_HOOK int hook_list_modules(Visit visit, void* state) asm("dl_iterate_phdr");
-RANKTRACE_HOOK const char* hook_tsan_suppressions() asm("__tsan_default_suppressions");
 
 // AddressSanitizer's runtime refuses to start unless it is the first library. The hooks pass every
 // call on, so the plugin can be left out of the list that it checks.
@@ -75,15 +101,6 @@ int hook_list_modules(Visit visit, void* state) {
       real_list_modules()(is_address_sanitizer_at, __builtin_return_address(0)) != 0)
     return list_other_modules(visit, state);
   return real_list_modules()(visit, state);  // A tail call: the real one goes by its caller.
-}
-
-// It sees the plugin's calls of libc, but not the atomic operations between them.
-const char* hook_tsan_suppressions() {
-#ifdef RANKTRACE_IS_SANITIZED
-  return "";
-#else
-  return "race:libranktrace.so\n";
-#endif
 }
 
 }  // namespace ranktrace::plugin

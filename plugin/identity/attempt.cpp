@@ -5,6 +5,7 @@
 #include "common/hash.h"
 #include "common/process.h"
 #include "common/settings.h"
+#include "plugin/identity/distant_launcher.h"
 #include "plugin/identity/meeting.h"
 #include "plugin/identity/process_facts.h"
 #include "plugin/identity/watcher_start.h"
@@ -137,6 +138,7 @@ bool join_attempt(Session& session, const Launch& launch) {
   // A shared file system may be slow, and the other ranks wait for the lock.
   lock = common::File();
   join_meeting(session);
+  show_folder_to_launcher(session);
   record::ring_bell(session.folder);
   return true;
 }

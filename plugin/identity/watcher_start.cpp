@@ -38,11 +38,6 @@ struct Plan {
   std::atomic<bool> has_started = false;
 };
 
-Path watcher_command() {
-  const std::string_view chosen = common::text_of(common::setting::kWatcher);
-  return chosen.empty() ? installed_path("../bin/ranktrace") : absolute_path(chosen);
-}
-
 // Runs in the rank's memory with every signal blocked. The watcher closes what else it inherits.
 int run_watcher(void* argument) {
   const auto& plan = *static_cast<const Plan*>(argument);
@@ -82,6 +77,11 @@ void start_under_go_between(Plan& plan, char* stack_top) {
 }
 
 }  // namespace
+
+Path watcher_command() {
+  const std::string_view chosen = common::text_of(common::setting::kWatcher);
+  return chosen.empty() ? installed_path("../bin/ranktrace") : absolute_path(chosen);
+}
 
 void start_watcher(const Path& folder) {
   const Path bell_path = record::bell_path(folder);

@@ -5,6 +5,8 @@
 
 namespace ranktrace::plugin {
 
+common::Path watcher_command();
+
 // Silent if it fails: a rank that needs the watcher says that it is missing.
 void start_watcher(const common::Path& folder);
 

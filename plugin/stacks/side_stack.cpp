@@ -28,6 +28,7 @@ struct SideStack {
 // The first needs no memory at a time when the job may have used all of it.
 alignas(16) std::array<char, kSize> first_stack;
 constinit std::array<SideStack, 1024> stacks{};
+bool are_allowed = false;
 thread_local bool is_on_side_stack = false;
 
 char* memory_of(SideStack& stack) {
@@ -54,9 +55,11 @@ constexpr uint64_t kHeldSignals =
 
 }  // namespace
 
+void allow_side_stacks() { are_allowed = true; }
+
 void run_on_side_stack(void (*work)(void*), void* state, Signals signals) {
   // Guarded reads run on stacks of ours, and may leave by a jump.
-  if (is_on_side_stack || recovery_point() != nullptr) return work(state);
+  if (!are_allowed || is_on_side_stack || recovery_point() != nullptr) return work(state);
   const uint64_t before = signals == Signals::held ? change_mask(SIG_BLOCK, kHeldSignals) : 0;
   for (SideStack& stack : stacks) {
     if (stack.is_taken.load() || stack.is_taken.exchange(true)) continue;

@@ -8,6 +8,10 @@ namespace ranktrace::plugin {
 // held back, except during work that may wait for seconds.
 enum class Signals { held, open };
 
+// Call at the end of start-up. Until then a sanitizer may set itself up in any call of libc, and it
+// would take our stack for the thread's.
+void allow_side_stacks();
+
 void run_on_side_stack(void (*work)(void*), void* state, Signals signals);
 
 // The work is left undone if there is no memory for one more stack.

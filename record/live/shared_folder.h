@@ -1,6 +1,7 @@
 // Where the nodes of one job meet, if RANKTRACE_DIR is on a file system that they share.
 // A signal handler may call everything here.
 //
+//   .launch-NAME             the path of a job's folder, for its launcher on another host
 //   job-TOKEN.GENERATION/    one attempt of the job
 //     node-N.pack            a node's recent operations, while it runs
 //     rank-N.rec             whole records, after trouble and at the end

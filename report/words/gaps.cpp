@@ -31,7 +31,8 @@ std::string describe_gap(const Job& job, const analysis::Gap& gap) {
     case Why::no_record: return fmt::format("no readable record of {} is here", who);
     case Why::silent_node: return name_hosts(job.silent_hosts) + " gave no answer";
     case Why::no_operations:
-      return "TORCH_FR_BUFFER_SIZE, or TORCH_NCCL_TRACE_BUFFER_SIZE, must be above 0";
+      return (gap.ranks.empty() ? "" : fmt::format("no call of {} is in a dump; ", who)) +
+             "TORCH_FR_BUFFER_SIZE, or TORCH_NCCL_TRACE_BUFFER_SIZE, must be above 0";
     case Why::outdated: return fmt::format("the job went on after {} had been dumped", who);
     case Why::dropped:
       return fmt::format("{} made more groups than a record holds, and those were not checked",
@@ -74,6 +75,7 @@ std::string name_dead_end(const Job& job, const analysis::Gap& gap) {
   switch (gap.why) {
     case Why::no_record:
       return job.is_imported() ? "a rank without a dump" : "a rank without a record";
+    case Why::no_operations: return who + ", whose dump holds no call";
     case Why::outdated: return "a rank without a current dump";
     case Why::unaligned_group: return "a group whose calls cannot be compared";
     case Why::gpu_work_unseen: return who + ", whose GPU is busy with work that was not recorded";

@@ -15,9 +15,7 @@ function(ranktrace_fit_targets_to_sanitizers)
     ${PROJECT_SOURCE_DIR}/plugin/binding/module_start.cpp ${PROJECT_SOURCE_DIR}/plugin/stacks/side_stack.cpp
     TARGET_DIRECTORY ranktrace ranktrace_plugin
     PROPERTIES COMPILE_OPTIONS "-O1;-fno-sanitize=all" SKIP_PRECOMPILE_HEADERS ON)
-  set_source_files_properties(${PROJECT_SOURCE_DIR}/plugin/binding/sanitizers.cpp
-    ${PROJECT_SOURCE_DIR}/plugin/binding/module_start.cpp TARGET_DIRECTORY ranktrace_plugin
-    PROPERTIES COMPILE_DEFINITIONS RANKTRACE_IS_SANITIZED)
+  target_compile_definitions(ranktrace_plugin PRIVATE RANKTRACE_IS_SANITIZED)
   # Nearly all of this is CLI11.
   set_source_files_properties(${PROJECT_SOURCE_DIR}/cli/main.cpp TARGET_DIRECTORY ranktrace_command
     PROPERTIES COMPILE_OPTIONS "-g0;-fno-sanitize=all")

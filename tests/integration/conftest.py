@@ -92,6 +92,20 @@ def faults(tmp_path_factory):
     return build
 
 
+@pytest.fixture(scope="session")
+def cases_job(tmp_path_factory):
+    """Builds a job of tests/jobs that has named cases, once for each MPI and set of flags."""
+    folder = tmp_path_factory.mktemp("cases")
+
+    def build(name, mpi="openmpi", *flags):
+        if not (path := folder / f"{name}-{mpi}{''.join(flags)}").exists():
+            options = ["-std=c++20", "-g", "-O2", "-pthread", *NO_CXX_BINDINGS, *flags]
+            subprocess.run([f"mpicxx.{mpi}", *options, JOBS / f"{name}.cpp", "-o", path], check=True)
+        return path
+
+    return build
+
+
 @pytest.fixture
 def cluster(sandbox):
     hosts = Cluster(sandbox.folder)

@@ -139,6 +139,8 @@ class Result:
             assert Path(verdict["location"]["file"]).name == source.name, self.output
             assert verdict["location"]["line"] in marked_lines(source, marker), self.output
         printed = [line for line in self.output.splitlines() if line.startswith(HEADLINE)]
+        if kind == "straggler" and not printed:
+            return  # The log hears only of one that halves the job's speed.
         assert printed[-1:] == [HEADLINE + verdict["summary"]], self.output
 
 

@@ -1,5 +1,7 @@
 """Finds and changes the bytes of a record, by docs/record-format.md."""
 
+import base64
+import ctypes
 import struct
 
 HEADER, OPERATIONS = 1, 3
@@ -47,3 +49,15 @@ def rename_host(records, name):
         record[SEAL] = bytes(8)
         record[SEAL] = checksum_of(record[: directory_entries(record).stop])
         path.write_bytes(record)
+
+
+def contents_of(bundle):
+    """What a bundle of one pack expands to."""
+    texts = (line.partition(b":")[2].rstrip(b"=") for line in bundle.read_bytes().splitlines())
+    pack = b"".join(base64.b64decode(text + b"==")[24:] for text in texts)
+    frame = pack.removeprefix(b"RANKPAK1")
+    zstd = ctypes.CDLL("libzstd.so.1")
+    room = ctypes.create_string_buffer(zstd.ZSTD_getFrameContentSize(frame, len(frame)))
+    frame_size = zstd.ZSTD_findFrameCompressedSize(frame, len(frame))
+    assert zstd.ZSTD_decompress(room, len(room), frame, frame_size) == len(room)
+    return room.raw

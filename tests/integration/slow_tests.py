@@ -14,6 +14,9 @@ PATTERNS = {
         test_on_torch_inside_another_job test_with_nothing_to_trace test_an_unknown_python
         test_without_a_compiler
     """,
+    "test_false_trails.py": """
+        *[mpich-* *imports_torch* *polls_torch* test_torch* test_a_sanitizer_that*[overflow]
+    """,
     "test_fleets.py": """
         test_an_exception_reaches_all_three*[mpich] test_each_node_has_the_verdict*[mismatch]
         test_nodes_that_share_no_folder*
@@ -49,7 +52,12 @@ PATTERNS = {
     "test_mishaps.py": "*-exit] *[exit]",
     "test_mpi_tags.py": "test_every_call_on_the_standard_abi",
     "test_nccl_simulated.py": "*per-thread]",
+    "test_near_misses.py": """
+        test_mpi[mpich-* !test_mpi[mpich-callback_of_finalize] test_torch*timer* test_shapes*
+        test_an_idle_native_thread*[mpich]
+    """,
     "test_nodes.py": """
+        test_a_launcher_on_another_host_names*
         test_the_time_of_day* test_a_node_without_power* test_a_restart_is_kept_apart*
         test_torchrun_gives_one_verdict* test_a_cut_link* test_two_jobs_in_one_folder*
     """,

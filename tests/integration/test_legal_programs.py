@@ -75,6 +75,9 @@ def test_the_attempt_after_an_elastic_restart(sandbox):
     result = sandbox.run(torchrun(ROOT / ".venv", 3, "--max-restarts=1", TORCH_JOB, "fails_once"))
     assert "RuntimeError: the first attempt fails" in result.output
     assert (result.status, result.verdict["kind"]) == (0, "healthy"), result.output
+    first = result.verdict["first_failure"]
+    assert (first["kind"], len(first["ranks"])) == ("exception", 1)
+    assert f"in the first one, {first['text']}" in result.text()
 
 
 @pytest.mark.parametrize("cases", MPI_CASES)

@@ -139,10 +139,18 @@ def check_one_line_and_job_goes_on(result, reason):
     assert reason in line
 
 
-@pytest.mark.parametrize("setting", ["RANKTRACE_DIR", "RANKTRACE_LIVE_DIR"])
-def test_an_unwritable_folder(sandbox, faults, setting):
-    result = sandbox.run(mpirun("openmpi", 3, faults(), "nothing"), env={setting: "/proc/no\nway"})
-    check_one_line_and_job_goes_on(result, f"set {setting}")
+def test_an_unwritable_live_folder(sandbox, faults):
+    command = mpirun("openmpi", 3, faults(), "nothing")
+    result = sandbox.run(command, env={"RANKTRACE_LIVE_DIR": "/proc/no\nway"})
+    check_one_line_and_job_goes_on(result, "set RANKTRACE_LIVE_DIR")
+
+
+def test_an_unwritable_records_folder_costs_no_verdict(sandbox, faults):
+    command = mpirun("openmpi", 3, faults(), "throw")
+    result = sandbox.run(command, env={"RANKTRACE_DIR": "/proc/no\nway"})
+    assert result.output.count("RANKTRACE_DIR is ignored: cannot write in /proc/no\\x0away") == 1
+    result.records = sandbox.folder / "ranktrace-records"
+    result.assert_blames("exception", [1])
 
 
 def test_a_live_folder_that_others_can_write(sandbox, faults):

@@ -139,9 +139,24 @@ def test_the_time_of_day_on_each_host_changes_nothing(sandbox, cluster, nodes_jo
 
 
 def test_a_killed_rank_is_told_from_those_that_the_launcher_ends(sandbox, start_mpi, mpi):
-    start_mpi("killed", mpi)
-    verdict = sandbox.finish().verdict
-    assert (verdict["kind"], verdict["culprit_ranks"]) == ("killed", [3])
+    start_mpi("killed", mpi).wait(60)
+    assert f"{HEADLINE}rank 3 was killed from outside" in sandbox.output()
+    sandbox.finish().assert_blames("killed", [3])
+    assert not list(sandbox.records.glob(".launch-*"))
+
+
+def test_a_launcher_on_another_host_names_a_lost_node_before_it_exits(sandbox, cluster, start_mpi, mpi):
+    launcher = start_mpi("healthy", mpi, is_told=False)
+    wait_for_all_nodes(sandbox, 2)
+    cluster.kill("node-b")
+    assert launcher.wait(60) != 0
+    assert f"{HEADLINE}host node-b (ranks 2-3) stopped answering" in sandbox.output()
+
+
+def test_a_killed_rank_on_the_only_node_reaches_a_distant_launcher(sandbox, cluster, nodes_job):
+    (sandbox.folder / "go").touch()
+    sandbox.start(mpirun(cluster, "mpich", 4, nodes_job("mpich"), "killed", nodes=NODES[:1])).wait(60)
+    assert f"{HEADLINE}rank 3 was killed from outside" in sandbox.output()
 
 
 @pytest.mark.parametrize(

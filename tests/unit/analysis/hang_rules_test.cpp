@@ -170,7 +170,7 @@ TEST(Stuck, OnlyALiveFrameOfTheDriverIsAWaitForTheGpu) {
   const auto with_stack_pointer = [](uint64_t pointer) {
     const auto driver = std::make_shared<analysis::Module>(analysis::Module{.path = "/lib/libcuda.so.1", .start = 0x40, .end = 0x50});
     const auto state = std::make_shared<analysis::MachineState>(analysis::MachineState{
-        .stack_address = 800, .stack = std::string("A").append(31, '\0'), .modules = {driver}, .stack_pointer = pointer});
+        .registers = {pointer}, .stack_address = 800, .stack = std::string("A").append(31, '\0'), .modules = {driver}, .stack_pointer = pointer});
     return outcome_of(JobBuilder(4).rank(3).others().waits_in(kBarrier).after(121 * kSecond).others().each([&](Record& rank) {
       rank.gpu.devices.resize(1);
       rank.snapshots[0] = {.time = INT64_MAX / 2, .position = rank.operation_count, .machine_state = state};

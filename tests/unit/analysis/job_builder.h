@@ -5,9 +5,11 @@
 
 #include <csignal>
 
+#include "analysis/knowledge/stop_requests.h"
 #include "analysis/rules/diagnose.h"
 #include "common/clock.h"
 #include "common/gpu_errors.h"
+#include "common/timing.h"
 
 namespace ranktrace::analysis {
 
@@ -208,7 +210,8 @@ class JobBuilder {
   [[nodiscard]] Job build() const {
     Job job = job_;
     std::erase_if(job.ranks, [](const Record& rank) { return rank.identity.world_size == 0; });
-    for (Record& rank : job.ranks) rank.copy_time = time_;
+    forget_survived_stop_requests(job);
+    for (Record& rank : job.ranks) rank.copy_time = time_ + timing::kRefusal;
     return job;
   }
 

@@ -102,6 +102,11 @@ TEST(Cleanup, OnlyOldFoldersThatHoldNothingButRecordsGo) {
   add("ab12.78", "rank-0.rec", 0);
   fs::create_symlink(kept / "ab12.77/rank-0.rec", kept / "pid-5");
   watcher::tidy_live_root(kept, 0);
+  EXPECT_TRUE(fs::exists(kept / "ab12.77/rank-0.rec"));
+  EXPECT_FALSE(fs::is_symlink(kept / "pid-5"));
+  watcher::tidy_live_root(kept, 3);
+  EXPECT_EQ(names().size(), 6U);
+  watcher::tidy_live_root(kept, 2);
   EXPECT_EQ(names().size(), 5U);
   EXPECT_TRUE(fs::exists(kept / "ab12.78"));
   fs::remove_all(kept);
