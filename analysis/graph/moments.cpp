@@ -5,6 +5,7 @@
 
 #include "analysis/graph/rank_work.h"
 #include "analysis/knowledge/evidence.h"
+#include "analysis/knowledge/gpu_evidence.h"
 #include "analysis/knowledge/symptoms.h"
 #include "analysis/model/operations.h"
 #include "common/timing.h"
@@ -36,7 +37,11 @@ void add_times_until(const Record& rank, int64_t timeout, std::map<SharedEnd, in
 
 std::map<uint64_t, int64_t> first_trouble_by_node(const Job& job) {
   std::map<uint64_t, int64_t> by_node;
-  if (has_finished(job)) return by_node;
+  // A job may catch a timeout and finish. One on its way out was no plan, whatever the status.
+  const auto gave_up_while_leaving = [](const Record& rank) {
+    return give_up_time(rank).value_or(0) > departure_time(rank).value_or(INT64_MAX);
+  };
+  if (has_finished(job) && std::ranges::none_of(job.ranks, gave_up_while_leaving)) return by_node;
   std::map<SharedEnd, int64_t> until_timeout;
   std::set<uint64_t> nodes;
   for (const Record& rank : job.ranks) {

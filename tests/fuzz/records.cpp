@@ -1,12 +1,14 @@
 // From a record's bytes to the diagnosis and every form of the report.
 #include <nlohmann/json.hpp>
 
+#include "analysis/load/frame_keeper.h"
 #include "analysis/load/load.h"
 #include "analysis/rules/diagnose.h"
 #include "common/files.h"
 #include "common/text.h"
 #include "random_job.h"
 #include "record/format.h"
+#include "record/image.h"
 #include "report/html/page.h"
 #include "report/json/json.h"
 #include "report/text/report_text.h"
@@ -76,11 +78,27 @@ void check_reports(const analysis::Job& job, Random& random) {
   if (random.one_in(4)) check_pictures(job, finding, verdict, symbolizer);
 }
 
+// As `collect` does.
+void check_saved_copy(const std::string& path) {
+  record::Image image;
+  if (image.load(path.c_str()) != record::LoadResult::ok) return;
+  const std::string copy(image.seal(analysis::frame_keeper()));
+  require(image.load_bytes(copy) == record::LoadResult::ok, "a copy loads");
+  const std::string_view arena = image.table(format::SectionKind::arena).bytes;
+  record::for_each_entry(arena, [&](format::Ref ref, format::Entry entry) {
+    if (entry.kind != format::EntryKind::machine_state) return;
+    const auto state =
+        record::item_from<format::MachineState>(arena.substr(ref + sizeof entry, entry.size));
+    require(state.register_count == 0, "a copy has no raw memory");
+  });
+}
+
 bool fuzz_records(Random& random) {
   const std::vector<std::string> paths = write_random_job(random, scratch_folder());
   const bool is_damaged = !random.one_in(5);
   for (const std::string& path : paths) save_record(path, random, is_damaged && !random.one_in(3));
 
+  check_saved_copy(paths.front());
   const analysis::Job job = analysis::load_job(paths);
   require(is_damaged || job.ranks.size() == paths.size(), "sound records are read");
   if (job.ranks.empty()) return false;
