@@ -49,9 +49,9 @@ Text render_for_log(const report::RankReport& report) {
                                     report::rank_prefix(report.rank->rank()));
 }
 
-Diagnosis for_log(Diagnosis diagnosis) {
-  const auto* straggler = diagnosis.as<analysis::found::Straggler>();
-  return straggler == nullptr || straggler->halves_speed ? std::move(diagnosis) : Diagnosis();
+bool is_mere_imbalance(const Diagnosis& finding) {
+  const auto* straggler = finding.as<analysis::found::Straggler>();
+  return straggler != nullptr && !straggler->halves_speed;
 }
 
 bool is_abrupt(record::Launcher launcher) {
@@ -83,6 +83,10 @@ Text Announcer::review(const Job& job, const Diagnosis& finding) {
       (!is_final && common::now() - suspected_since_ < timing::kUnprovedVerdictDelay))
     return notice;
   suspected_since_ = INT64_MAX;
+  if (is_mere_imbalance(finding)) {
+    tell_only_fleet(job, finding);
+    return notice;
+  }
   const Verdict verdict = make_verdict(job, finding);
   const Text text = publish(job, verdict);
   if (is_printed(job, verdict, text)) return notice;
@@ -140,9 +144,13 @@ bool Announcer::is_printed(const Job& job, const Verdict& verdict, const Text& t
 
 Text Announcer::conclude(const Job& job, const Diagnosis& finding, bool repeat) {
   const bool is_healthy = !finding.shows_trouble();
-  Text cleared = is_healthy && noticed_wait_ != 0 ? render_end_of_wait(job) : Text();
+  const bool is_quiet = is_healthy || is_mere_imbalance(finding);
+  Text cleared = is_quiet && noticed_wait_ != 0 ? render_end_of_wait(job) : Text();
   if (is_healthy) fleet_.tell_recovery(job);
-  if (is_healthy && printed_verdict_.empty()) return cleared;
+  if (is_quiet && printed_verdict_.empty()) {
+    if (!is_healthy) tell_only_fleet(job, finding);
+    return cleared;
+  }
   const Verdict verdict = make_verdict(job, finding);
   const Text text = publish(job, verdict);
   const Text report = new_report(verdict);
@@ -155,6 +163,12 @@ Verdict Announcer::make_verdict(const Job& job, const Diagnosis& finding) {
   symbolizer_.set_deadline(common::now() + std::max(common::duration_of(setting::kReportSeconds),
                                                     timing::kLeastSymbolizing));
   return report::make_verdict(job, finding, symbolizer_);
+}
+
+void Announcer::tell_only_fleet(const Job& job, const Diagnosis& finding) {
+  if (!fleet_.is_on()) return;
+  const Verdict verdict = make_verdict(job, finding);
+  fleet_.tell_verdict(job, verdict, report::render_verdict(verdict));
 }
 
 void Announcer::tell_early(const Job& job, const Diagnosis& finding) {

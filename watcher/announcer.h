@@ -12,7 +12,7 @@ namespace ranktrace::watcher {
 report::Text render_for_log(const report::RankReport& report);
 
 // Imbalance is often meant, so a job's log hears of it only if it halves the job's speed.
-analysis::Diagnosis for_log(analysis::Diagnosis diagnosis);
+bool is_mere_imbalance(const analysis::Diagnosis& finding);
 
 // Such a launcher may end its output with the failing rank, so the verdict goes through that rank.
 bool is_abrupt(record::Launcher launcher);
@@ -53,6 +53,7 @@ class Announcer {
 
   [[nodiscard]] report::Text render_end_of_wait(const analysis::Job& job) const;
 
+  void tell_only_fleet(const analysis::Job& job, const analysis::Diagnosis& finding);
   // The witness's report, unless it has been printed.
   report::Text new_report(const report::Verdict& verdict);
   [[nodiscard]] bool is_printed(const analysis::Job& job, const report::Verdict& verdict,

@@ -61,10 +61,10 @@ Attempt::Attempt(std::string folder)
 
 Diagnosis Attempt::diagnose_live(Job& job) const {
   if (take_due_snapshots(job)) job = load();
-  Diagnosis finding = for_log(diagnose(job, limits_for(job)));
+  Diagnosis finding = diagnose(job, limits_for(job));
   if (announcer_.has_noticed_wait() || !insist_on_snapshot(finding)) return finding;
   job = load();
-  return for_log(diagnose(job, limits_for(job)));
+  return diagnose(job, limits_for(job));
 }
 
 bool Attempt::answer_ranks() {
@@ -177,7 +177,7 @@ Text Attempt::conclude(bool repeat) {
 }
 
 Text Attempt::last_words(const Job& job, bool repeat) {
-  const Diagnosis finding = for_log(diagnose(job, limits_for(job)));
+  const Diagnosis finding = diagnose(job, limits_for(job));
   if (member_ && member_->look_for_company()) {
     Text text = member_->conclude(job, repeat);
     is_only_copy_ = !member_->has_saved();

@@ -40,14 +40,14 @@ void say_last_word(const std::string& job_folder) {
   if (!wait_for_records(job_folder)) return;
   analysis::Job job = analysis::load_job({&job_folder, 1});
   if (job.ranks.empty()) return;
-  analysis::Diagnosis finding = for_log(diagnose_in_depth(job, limits_for(job)));
+  analysis::Diagnosis finding = diagnose_in_depth(job, limits_for(job));
   // No rank has failed yet, but the launcher has, and a node is silent.
   if (!finding.shows_trouble() && !job.silent_hosts.empty())
     finding.what = analysis::found::LostNode{};
   const bool is_printed =
       finding.is_hang || (!finding.culprits.empty() && finding.witness->reports_printed != 0 &&
                           finding.witness->meeting.round == 0);
-  if (!finding.shows_trouble() || is_printed) return;
+  if (!finding.shows_trouble() || is_mere_imbalance(finding) || is_printed) return;
   analysis::Symbolizer symbolizer(common::is_on(common::setting::kSymbolize));
   const report::Verdict verdict = report::make_verdict(job, finding, symbolizer);
   common::write_on_new_line(STDERR_FILENO, report::render_verdict(verdict, job_folder).plain());

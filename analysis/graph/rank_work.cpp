@@ -66,7 +66,8 @@ ActorState state_in(const Actor& leader, const Operation& operation) {
   }
   if (operation.runtime == Runtime::nccl || operation.state == State::started ||
       operation.state == State::awaited || operation.channel() == Channel::setup ||
-      operation.has(format::kWaitedFor) || shows_wait_for(leader.snapshot, operation)) {
+      operation.has(format::kWaitedFor) ||
+      (!operation.has(format::kPolled) && shows_wait_for(leader.snapshot, operation))) {
     return ActorState::blocked;
   }
   if (operation.state == State::failed) {

@@ -63,7 +63,10 @@ int Call::finish(int result) {
 // No peer sees a call with a bad argument, so the next one takes its place among theirs.
 void Call::fail(int error) {
   for (const Future& future : std::exchange(begun_, {})) {
-    if (future.number() != 0 && is_bad_argument(error)) refuse(future);
+    if (future.number() == 0) continue;
+    if (is_bad_argument(error)) refuse(future);
+    // Data has come, so the call got past its start, and keeps its place for certain.
+    if (class_of_error(error) == abi().truncation_error) future.advance(record::State::awaited);
     future.finish(false);
   }
 }

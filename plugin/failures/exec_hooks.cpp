@@ -1,6 +1,7 @@
 // A rank that becomes another program has not been killed, though that program leaves no mark when
 // it ends. libc's own forms of exec do not call each other through the loader, so each has a hook.
 #include <alloca.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <cstdarg>
@@ -21,7 +22,11 @@ constinit Real<int(const char*, Texts, Texts)> real_execvpe("execvpe");
 constinit Real<int(const char*, Texts)> real_execv("execv");
 constinit Real<int(const char*, Texts)> real_execvp("execvp");
 constinit Real<int(int, Texts, Texts)> real_fexecve("fexecve");
-constinit Real<int(int, const char*, Texts, Texts, int)> real_execveat("execveat");
+
+// glibc has had it only since 2.34.
+int real_execveat(int folder, const char* path, Texts words, Texts variables, int flags) {
+  return static_cast<int>(syscall(SYS_execveat, folder, path, words, variables, flags));
+}
 
 // A forked child must not be the first to look them up.
 [[gnu::constructor]] void prepare_exec_hooks() {
@@ -33,7 +38,7 @@ constinit Real<int(int, const char*, Texts, Texts, int)> real_execveat("execveat
 }
 
 template <typename Function, typename... Arguments>
-int marked(Real<Function>& real, Arguments... arguments) {
+int marked(Function& real, Arguments... arguments) {
   Session* session = current_session();
   if (session == nullptr || !is_own_process() || session->header().end.how != Ending::none)
     return real(arguments...);

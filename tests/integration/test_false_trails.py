@@ -109,6 +109,7 @@ def test_a_sanitizer_that_ends_a_rank(run, case):
     ("case", "kind", "culprits"),
     [
         ("refused_and_skipped", "mismatch", [2]),
+        ("truncated_and_ignored", "mismatch", [2]),
         ("old_type_mismatch", "mismatch", [1]),
         ("mismatch_on_forgotten_communicator", "incomplete", []),
     ],

@@ -134,6 +134,14 @@ void refused_and_skipped() {
   MPI_Bcast(&value, rank == 2 ? -1 : 1, MPI_INT, 0, MPI_COMM_WORLD);
 }
 
+void truncated_and_ignored() {
+  start_mpi();
+  MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
+  std::array<int, 2> values{};
+  MPI_Bcast(values.data(), rank == 2 ? 1 : 2, MPI_INT, 0, MPI_COMM_WORLD);
+  sum_of_all();
+}
+
 void old_type_mismatch() {
   start_mpi();
   int value = 0;
@@ -181,13 +189,25 @@ void gross_imbalance() { work_in_steps(0); }
 }  // namespace
 
 int main(int /*count*/, char** words) {
-  return run_case(
-      {CASE(crash_after_one_survived), CASE(exit_after_all_survived), CASE(kill_after_all_survived),
-       CASE(all_leave_after_their_step), CASE(crash_after_handled_fault),
-       CASE(probes_for_stuck_rank), CASE(asks_for_status), CASE(stuck_after_one_test),
-       CASE(deadlock_beside_idle_thread), CASE(two_faults), CASE(bad_read), CASE(overflow),
-       CASE(refused_and_skipped), CASE(old_type_mismatch), CASE(mismatch_on_forgotten_communicator),
-       CASE(fatal_error_on_a_part), CASE(none_finalizes), CASE(some_imbalance),
-       CASE(gross_imbalance)},
-      words[1]);
+  return run_case({CASE(crash_after_one_survived),
+                   CASE(exit_after_all_survived),
+                   CASE(kill_after_all_survived),
+                   CASE(all_leave_after_their_step),
+                   CASE(crash_after_handled_fault),
+                   CASE(probes_for_stuck_rank),
+                   CASE(asks_for_status),
+                   CASE(stuck_after_one_test),
+                   CASE(deadlock_beside_idle_thread),
+                   CASE(two_faults),
+                   CASE(bad_read),
+                   CASE(overflow),
+                   CASE(refused_and_skipped),
+                   CASE(truncated_and_ignored),
+                   CASE(old_type_mismatch),
+                   CASE(mismatch_on_forgotten_communicator),
+                   CASE(fatal_error_on_a_part),
+                   CASE(none_finalizes),
+                   CASE(some_imbalance),
+                   CASE(gross_imbalance)},
+                  words[1]);
 }

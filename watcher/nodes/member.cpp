@@ -159,7 +159,7 @@ void Member::perform(const task::Judge& judge) {
   lead_->job = analysis::load_job({&job_folder_, 1}, {.round = judge.round});
   nodes::Judgement judgement;
   if (!lead_->job.ranks.empty()) {
-    lead_->finding = for_log(diagnose_in_depth(lead_->job, limits_for(lead_->job)));
+    lead_->finding = diagnose_in_depth(lead_->job, limits_for(lead_->job));
     judgement = nodes::summarize_job(lead_->job, lead_->finding);
   }
   // `ranktrace run` prints the verdict after the launcher's log has ended.

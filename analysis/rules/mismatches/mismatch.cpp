@@ -82,9 +82,17 @@ bool may_yet_be_refused(const Call& call) {
          call.rank->copy_time - call.operation->start_time < timing::kRefusal;
 }
 
+// A monitored barrier is how a job asks who is there.
+bool is_open_question(const Call& call) {
+  return call.operation->has(format::kMayEndByItself) && may_give_up(*call.rank, *call.operation);
+}
+
 // Lists that differ are wrong, but some jobs get away with it.
 bool matters(const Job& job, const std::vector<Call>& calls) {
-  if (std::ranges::any_of(calls, may_yet_be_refused) && !has_failed_rank(job)) return false;
+  if ((std::ranges::any_of(calls, may_yet_be_refused) ||
+       std::ranges::any_of(calls, is_open_question)) &&
+      !has_failed_rank(job))
+    return false;
   return calls.front().operation->channel() != Channel::setup ||
          std::any_of(calls.begin(), calls.end(), [&](const Call& call) {
            const Operation& operation = *call.operation;
