@@ -14,7 +14,9 @@ namespace {
 
 namespace format = record::format;
 
+// One for MPI_ERRORS_ARE_FATAL where the job has set it, and one where it is the default.
 std::atomic<Handle> stand_in = 0;
+Handle stand_in_for_default = 0;
 
 void report(int code, std::string_view text, const char* function) {
   Call::fail_current();
@@ -57,11 +59,25 @@ void on_fatal_error(void* communicator, int* code, ...) {
   call.abort(abi().world, *code);
 }
 
-void replace_fatal_handler(Handle communicator) {
+bool has_handler(Handle communicator, Handle wanted) {
   Handle handler = 0;
-  if (library().call.get_errhandler(communicator, &handler) != kSuccess) return;
-  if (handler == abi().fatal_handler) library().call.set_errhandler(communicator, stand_in.load());
+  if (library().call.get_errhandler(communicator, &handler) != kSuccess) return false;
+  const bool is_wanted = handler == wanted;
   library().call.errhandler_free(&handler);
+  return is_wanted;
+}
+
+// In MPICH, a communicator that was never given a handler uses the one that MPI_COMM_WORLD has at
+// the time of the error. Later releases go on to that of MPI_COMM_SELF.
+// NOLINTNEXTLINE(cert-dcl50-cpp): MPI fixes this signature.
+void on_error_without_handler(void* communicator, int* code, ...) {
+  const std::array fallbacks{abi().world, abi().self};
+  for (const Handle other : std::span(fallbacks).first(library().has_mpi_4_1 ? 2 : 1)) {
+    if (has_handler(other, stand_in_for_default)) continue;
+    library().call.call_errhandler(other, *code);
+    return;
+  }
+  on_fatal_error(communicator, code);
 }
 
 int set_handler(Next& next, Handle communicator, Handle handler) {
@@ -72,14 +88,14 @@ int set_handler(Next& next, Handle communicator, Handle handler) {
 // MPI counts references to handlers, so the answer has to come from MPI itself.
 int get_handler(Next& next, Handle communicator, void* handler) {
   const int result = next(communicator, handler);
-  if (result != kSuccess || stand_in.load() == 0 || abi().read(handler) != stand_in.load()) {
-    return result;
-  }
+  if (result != kSuccess || stand_in.load() == 0) return result;
+  const Handle ours = abi().read(handler);
+  if (ours != stand_in.load() && ours != stand_in_for_default) return result;
   const Functions& call = library().call;
   call.errhandler_free(static_cast<Handle*>(handler));
   call.set_errhandler(communicator, abi().fatal_handler);
   call.get_errhandler(communicator, static_cast<Handle*>(handler));
-  return call.set_errhandler(communicator, stand_in.load());
+  return call.set_errhandler(communicator, ours);
 }
 
 }  // namespace
@@ -92,9 +108,14 @@ void watch_fatal_errors() {
       library().call.create_errhandler(on_fatal_error, &handler) != kSuccess) {
     return;
   }
+  stand_in_for_default = handler;
+  if (abi().flavor != Abi::Flavor::open_mpi)
+    library().call.create_errhandler(on_error_without_handler, &stand_in_for_default);
   stand_in.store(handler);
-  replace_fatal_handler(abi().world);
-  replace_fatal_handler(abi().self);
+  for (const Handle communicator : {abi().world, abi().self}) {
+    if (has_handler(communicator, abi().fatal_handler))
+      library().call.set_errhandler(communicator, stand_in_for_default);
+  }
 }
 
 RANKTRACE_MPI(Comm_set_errhandler, (Handle comm, Handle handler), set_handler(next, comm, handler))

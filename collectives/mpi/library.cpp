@@ -124,6 +124,7 @@ bool bind_functions(Functions& call, const void* inside) {
          find(call.create_errhandler, "Comm_create_errhandler") &&
          find(call.get_errhandler, "Comm_get_errhandler") &&
          find(call.set_errhandler, "Comm_set_errhandler") &&
+         find(call.call_errhandler, "Comm_call_errhandler") &&
          find(call.create_keyval, "Comm_create_keyval") && find(call.set_attr, "Comm_set_attr") &&
          find(call.free_keyval, "Comm_free_keyval") &&
          find(call.errhandler_free, "Errhandler_free") && find(call.error_class, "Error_class") &&
@@ -158,6 +159,7 @@ const Library* find_library() {
   if (!module || !known_abi || !bind_functions(found_library.call, inside)) return nullptr;
   found_library.abi = *known_abi;
   found_library.code = module->range();
+  found_library.has_mpi_4_1 = plugin::symbol_beside(inside, "PMPI_Comm_attach_buffer") != nullptr;
   is_found.store(true, std::memory_order_release);
   return &found_library;
 }

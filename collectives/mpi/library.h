@@ -69,6 +69,7 @@ struct Functions {
   int (*create_errhandler)(void (*)(void*, int*, ...), Handle*);
   int (*get_errhandler)(Handle, Handle*);
   int (*set_errhandler)(Handle, Handle);
+  int (*call_errhandler)(Handle, int);
   int (*errhandler_free)(Handle*);
   int (*create_keyval)(int (*copy)(Handle, int, void*, void*, void*, int*),
                        int (*remove)(Handle, int, void*, void*), int*, void*);
@@ -84,6 +85,7 @@ struct Library {
   Abi abi;
   Functions call;
   plugin::AddressRange code;
+  bool has_mpi_4_1;
 };
 
 // Null if no complete MPI-3 library is loaded.

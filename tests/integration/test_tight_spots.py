@@ -33,6 +33,7 @@ def run_both_ways(sandbox, command, **options):
     [
         ("main_leaves_last", "done\n"),
         ("main_leaves_first", "sum 1\n"),
+        ("handler_set_late", "refused 1\nrefused 1\n"),
         ("no_heap", "the heap is full\n"),
         ("small_threads", "2000 threads\n"),
         ("waits_for_all_children", "1 child, adopts 1\n"),

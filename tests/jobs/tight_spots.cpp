@@ -164,6 +164,16 @@ void stack_use() {
     std::printf("%s %zu\n", name.c_str(), run_on_fiber(task));
 }
 
+// MPICH goes on after each of these errors, and Open MPI ends at the first.
+void handler_set_late() {
+  start_mpi();
+  MPI_Comm copy = MPI_COMM_NULL;
+  MPI_Comm_dup(MPI_COMM_WORLD, &copy);
+  MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
+  for (const MPI_Comm other : {copy, MPI_COMM_SELF})
+    std::printf("refused %d\n", MPI_Bcast(&rank, -1, MPI_INT, 0, other) != MPI_SUCCESS ? 1 : 0);
+}
+
 void leaves_from_a_fiber() {
   start_mpi();
   MPI_Finalize();
@@ -175,6 +185,6 @@ void leaves_from_a_fiber() {
 int main(int /*count*/, char** words) {
   return run_case({CASE(main_leaves_last), CASE(main_leaves_first), CASE(no_heap),
                    CASE(small_threads), CASE(reloaded_libraries), CASE(waits_for_all_children),
-                   CASE(stack_use), CASE(leaves_from_a_fiber)},
+                   CASE(stack_use), CASE(handler_set_late), CASE(leaves_from_a_fiber)},
                   words[1]);
 }
