@@ -83,7 +83,8 @@ bool is_idle(const void* python_thread) {
 // One thread may wake another that has been looked at already, and then sleep itself.
 template <typename Look>
 bool holds_twice(Look look) {
-  return look() && look();
+  const bool held_at_first = look();
+  return held_at_first && look();
 }
 
 }  // namespace

@@ -100,7 +100,9 @@ def cases_job(tmp_path_factory):
     def build(name, mpi="openmpi", *flags):
         if not (path := folder / f"{name}-{mpi}{''.join(flags)}").exists():
             options = ["-std=c++20", "-g", "-O2", "-pthread", *NO_CXX_BINDINGS, *flags]
-            subprocess.run([f"mpicxx.{mpi}", *options, JOBS / f"{name}.cpp", "-o", path], check=True)
+            subprocess.run(
+                [f"mpicxx.{mpi}", *options, JOBS / f"{name}.cpp", "-o", path], check=True
+            )
         return path
 
     return build

@@ -80,14 +80,18 @@ def test_a_rank_that_polls_torch_is_waiting(sandbox, venv):
 
 
 @pytest.mark.parametrize(
-    ("case", "kind"), [("own_store_times_out", "exception"), ("mismatch_after_refused_call", "mismatch")]
+    ("case", "kind"),
+    [("own_store_times_out", "exception"), ("mismatch_after_refused_call", "mismatch")],
 )
 def test_torch(sandbox, venv, case, kind):
     sandbox.run(torchrun(venv, 3, TORCH_JOB, case)).assert_blames(kind, [1], TORCH_JOB, case)
 
 
 def test_a_fatal_error_on_part_of_the_job_ends_it_as_without_the_plugin(run, mpi):
-    plain, traced = run("fatal_error_on_a_part", mpi, preload=False), run("fatal_error_on_a_part", mpi)
+    plain, traced = (
+        run("fatal_error_on_a_part", mpi, preload=False),
+        run("fatal_error_on_a_part", mpi),
+    )
     assert traced.status == plain.status != 0
     traced.assert_blames("comm_error", [1], SOURCE, "fatal_error_on_a_part")
 
@@ -116,7 +120,11 @@ def test_a_sanitizer_that_ends_a_rank(run, case):
 )
 def test_a_job_that_exits_with_0_is_not_called_healthy(run, case, kind, culprits):
     result = run(case)
-    assert (result.status, result.verdict["kind"], result.verdict["culprit_ranks"]) == (0, kind, culprits)
+    assert (result.status, result.verdict["kind"], result.verdict["culprit_ranks"]) == (
+        0,
+        kind,
+        culprits,
+    )
 
 
 def test_a_job_that_fails_because_no_rank_finalizes(run):

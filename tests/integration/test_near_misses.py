@@ -42,8 +42,12 @@ def test_an_idle_native_thread_hides_no_deadlock(sandbox, cases_job, mpi):
     assert result.status == 86
 
 
-@pytest.mark.parametrize(("case", "is_logged"), [("some_imbalance", False), ("gross_imbalance", True)])
-def test_the_log_hears_of_imbalance_only_if_it_halves_the_speed(sandbox, cases_job, case, is_logged):
+@pytest.mark.parametrize(
+    ("case", "is_logged"), [("some_imbalance", False), ("gross_imbalance", True)]
+)
+def test_the_log_hears_of_imbalance_only_if_it_halves_the_speed(
+    sandbox, cases_job, case, is_logged
+):
     result = sandbox.run(mpirun("openmpi", 3, cases_job("false_trails"), case), env=ABORT)
     result.assert_blames("straggler", [1])
     assert (result.status, "ranktrace" in result.output) == (0, is_logged), result.output

@@ -145,7 +145,9 @@ def test_a_killed_rank_is_told_from_those_that_the_launcher_ends(sandbox, start_
     assert not list(sandbox.records.glob(".launch-*"))
 
 
-def test_a_launcher_on_another_host_names_a_lost_node_before_it_exits(sandbox, cluster, start_mpi, mpi):
+def test_a_launcher_on_another_host_names_a_lost_node_before_it_exits(
+    sandbox, cluster, start_mpi, mpi
+):
     launcher = start_mpi("healthy", mpi, is_told=False)
     wait_for_all_nodes(sandbox, 2)
     cluster.kill("node-b")
@@ -155,7 +157,9 @@ def test_a_launcher_on_another_host_names_a_lost_node_before_it_exits(sandbox, c
 
 def test_a_killed_rank_on_the_only_node_reaches_a_distant_launcher(sandbox, cluster, nodes_job):
     (sandbox.folder / "go").touch()
-    sandbox.start(mpirun(cluster, "mpich", 4, nodes_job("mpich"), "killed", nodes=NODES[:1])).wait(60)
+    sandbox.start(mpirun(cluster, "mpich", 4, nodes_job("mpich"), "killed", nodes=NODES[:1])).wait(
+        60
+    )
     assert f"{HEADLINE}rank 3 was killed from outside" in sandbox.output()
 
 

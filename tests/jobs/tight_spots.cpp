@@ -129,7 +129,7 @@ size_t run_on_fiber(void (*task)(), size_t size = 64 << 10) {
 
 void throw_and_catch() {
   try {
-    throw rank;
+    throw 1;
   } catch (int) {
   }
 }
@@ -170,7 +170,7 @@ void handler_set_late() {
   MPI_Comm copy = MPI_COMM_NULL;
   MPI_Comm_dup(MPI_COMM_WORLD, &copy);
   MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
-  for (const MPI_Comm other : {copy, MPI_COMM_SELF})
+  for (MPI_Comm other : {copy, MPI_COMM_SELF})
     std::printf("refused %d\n", MPI_Bcast(&rank, -1, MPI_INT, 0, other) != MPI_SUCCESS ? 1 : 0);
 }
 
