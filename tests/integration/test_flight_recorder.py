@@ -290,6 +290,14 @@ def test_a_default_group_that_was_made_again(tmp_path):
     assert blame(save(ranks, tmp_path)) == UNKNOWN
 
 
+def test_a_batch_does_not_take_calls_of_the_group_that_had_its_name_before(tmp_path):
+    ranks = make_ranks(2)
+    for rank in ranks:
+        rank.batch([f"send {rank.number}->{1 - rank.number}"], "scheduled")
+        rank.entries[-1]["pg_id"] = 5
+    assert blame(save(ranks, tmp_path))[1] == []
+
+
 def test_older_gloo_which_names_no_group_and_completes_nothing(tmp_path):
     ranks = make_ranks(groups={"1": [0, 1]}, backend="gloo")
     for rank in ranks:

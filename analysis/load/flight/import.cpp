@@ -205,8 +205,8 @@ class Importer {
     size_t first = operations.size();
     for (; first > 0; --first) {
       const Entry& call = *sources_[first - 1].entry;
-      if (sources_[first - 1].track != &track || call.is_completed || call.is_retired ||
-          call.collective_number != end.collective_number ||
+      if (sources_[first - 1].track != &track || call.pg_id != end.pg_id || call.is_completed ||
+          call.is_retired || call.collective_number != end.collective_number ||
           call.message_number != end.message_number || sources_[first - 1].ends_batch)
         break;
     }

@@ -10,8 +10,13 @@
 namespace ranktrace::analysis {
 namespace {
 
+// Sums stop at a year, so that the times of a damaged record cannot overflow them.
+constexpr int64_t kLongest = 365 * timing::kDay;
+
+void add_time(int64_t& sum, int64_t time) { sum = std::min(sum + time, kLongest); }
+
 int64_t duration_of(const Operation& operation) {
-  return operation.end_time - operation.start_time;
+  return std::clamp<int64_t>(operation.end_time - operation.start_time, 0, kLongest);
 }
 
 bool is_sampled(const Operation& operation) {
@@ -60,10 +65,10 @@ void count_step(const Job& job, const std::vector<Call>& calls, Tally& tally) {
     if (lateness.first == nullptr) lateness.first = operation;
     lateness.last = operation;
     ++lateness.steps;
-    own.own_waiting += (duration_of(*operation) - least) * weight;
+    add_time(own.own_waiting, (duration_of(*operation) - least) * weight);
     if (usual == least || duration_of(*operation) > least + (usual - least) / 4) continue;
     ++lateness.late_steps;
-    lateness.cost += (usual - duration_of(*operation)) * weight;
+    add_time(lateness.cost, (usual - duration_of(*operation)) * weight);
     lateness.waiter = typical->second;
   }
 }
@@ -79,7 +84,7 @@ int64_t other_waiting(const Record& rank) {
         (group != nullptr && synchronizes(operation, *group)))
       continue;
     if (operation.runtime != Runtime::mpi || shows_waiting(operation))
-      waiting += duration_of(operation);
+      add_time(waiting, duration_of(operation));
   }
   return waiting;
 }
@@ -99,8 +104,8 @@ Tally tally_of(const Job& job, const Alignment& alignment) {
         for (const auto& [rank, operation] : calls) {
           if (shows_waiting(*operation) && synchronizes(*operation, group.group()) &&
               number.first == Channel::collective)
-            tally[job.index_of(*rank)].own_waiting +=
-                duration_of(*operation) * weight_of(*operation);
+            add_time(tally[job.index_of(*rank)].own_waiting,
+                     duration_of(*operation) * weight_of(*operation));
         }
       }
     }

@@ -74,6 +74,13 @@ TEST(Proof, ACallThatMayYetBeRefusedIsNoMismatch) {
   EXPECT_FALSE(diagnose(job, {120 * kSecond}).shows_trouble());
 }
 
+TEST(Healthy, IsSaidOfDurationsThatWouldOverflowTheirSum) {
+  JobBuilder job(2);
+  for (int step = 0; step < 4; ++step)
+    job.all().completes(kBarrier).rank(step % 2).taking(INT64_MAX - 10 * kSecond);
+  EXPECT_EQ(outcome_of(job), blames(Kind::healthy));
+}
+
 TEST(Healthy, IsNotSaidOfAJobThatTimedOutOnItsWayOut) {
   JobBuilder job(3);
   job.rank(2).queues(kAllReduce, Start::not_yet).others().queues(kAllReduce, Start::seen);
