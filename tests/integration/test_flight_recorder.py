@@ -320,6 +320,14 @@ def test_dumps_without_operations(tmp_path):
     assert report(save(make_ranks(), tmp_path))["verdict"]["summary"].endswith("no operation")
 
 
+@pytest.mark.parametrize(("is_recording", "expected"), [(True, ("stuck", [2])), (False, UNKNOWN)])
+def test_a_dump_without_entries_is_evidence_only_by_its_counts(tmp_path, is_recording, expected):
+    ranks = late_rank()
+    if not is_recording:
+        ranks[2].status = {}
+    assert blame(save(ranks, tmp_path, only_active=True)) == expected
+
+
 def refusal(folder, data, name="trace_0"):
     (folder / name).write_bytes(data)
     done = ranktrace("report", folder / name)

@@ -208,12 +208,13 @@ void reconcile(const Dumps& dumps, Job& job) {
   doubt_outdated_dumps(job, completed);
   // torch writes its dumps at a timeout, or when somebody suspects a hang, and does not say when.
   job.declared_gaps.push_back({Gap::Why::duration_unknown});
-  // A rank whose recorder is off looks like one that has made no call.
   const auto is_empty = [](const Record& rank) { return rank.operations.empty(); };
   if (std::ranges::all_of(job.ranks, is_empty))
     return job.declared_gaps.push_back({Gap::Why::no_operations});
-  for (Record& rank : job.ranks) {
-    if (is_empty(rank)) rank.doubt = Gap::Why::no_operations;
+  // A rank whose recorder is off looks like one that has made no call. It has no statuses either.
+  for (size_t index = 0; index < dumps.size(); ++index) {
+    if (is_empty(job.ranks[index]) && !dumps[index]->has_forgotten)
+      job.ranks[index].doubt = Gap::Why::no_operations;
   }
 }
 
