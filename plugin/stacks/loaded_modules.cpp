@@ -114,6 +114,7 @@ void LoadedModule::rebind(const ElfW(Rela) & relocation, uintptr_t value) const 
 
 void* LoadedModule::bound_import(std::string_view symbol) const {
   const DynamicTables own = tables();
+  if (own.symbols == nullptr) return nullptr;
   for (const auto& relocations : {own.calls, own.references}) {
     for (const auto& relocation : relocations) {
       if (symbol == own.name_of(relocation)) return *at<void*>(bias + relocation.r_offset);

@@ -3,9 +3,28 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include "record/agreement.h"
 #include "report/words/words.h"
 
 namespace ranktrace::report {
+
+namespace {
+
+// Where the two buffers of a call do not fit each other, neither alone shows what is wrong.
+bool has_unfitting_buffers(const Record& rank, const Operation& operation) {
+  using Kind = record::OperationKind;
+  const format::Tag& tag = operation.tag;
+  const analysis::Group* group = rank.find_group(operation.group);
+  if (group == nullptr || group->is_inter() || tag.send.count <= 0 || tag.receive.count <= 0 ||
+      !record::comparable_size(tag, group->size))
+    return false;
+  const bool gathers = tag.kind == Kind::gather || tag.kind == Kind::all_gather;
+  const bool scatters = tag.kind == Kind::scatter || tag.kind == Kind::reduce_scatter;
+  return record::bytes_of(tag.send, scatters ? group->size : 1) !=
+         record::bytes_of(tag.receive, gathers ? group->size : 1);
+}
+
+}  // namespace
 
 std::string describe_call(const Record& rank, const Operation& operation) {
   const format::Tag& tag = operation.tag;
@@ -16,6 +35,7 @@ std::string describe_call(const Record& rank, const Operation& operation) {
       buffer.count > 0) {
     text += fmt::format(", {} x {}", buffer.count, name_element(buffer));
   }
+  if (has_unfitting_buffers(rank, operation)) text += " into " + describe_buffer(tag.receive);
   if (tag.dimensions > 1) {
     const auto shape = tag.known_shape();
     text += fmt::format(", shape [{}{}]", fmt::join(shape, ", "),

@@ -58,6 +58,7 @@ def place(marker):
         ("operation", "broadcast", "MPI_Bcast #2"),
         ("type", "reduce", "4 x float32"),
         ("size", "reduce", "8 x int32"),
+        ("room", "gather", "4 x int32 into 24 x int32"),
         ("reduction", "reduce", "max"),
         ("root", "broadcast", "root 1"),
         ("group", "group", "MPI_Comm_dup"),

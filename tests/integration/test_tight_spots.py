@@ -40,7 +40,9 @@ def run_both_ways(sandbox, command, **options):
     ],
 )
 def test_a_legal_program_runs_as_without_the_plugin(sandbox, cases_job, case, output):
-    result = run_both_ways(sandbox, mpirun("mpich", 1, cases_job("tight_spots", "mpich"), case))
+    command = mpirun("mpich", 1, cases_job("tight_spots", "mpich"), case)
+    # UCX's shared memory goes through /proc/PID/fd, which is empty once the main thread has left.
+    result = run_both_ways(sandbox, command, env={"UCX_TLS": "self"})
     assert result.output == output
     result.assert_healthy()
 

@@ -24,6 +24,11 @@ void reduce(int count, MPI_Datatype type, MPI_Op operation) {
   MPI_Allreduce(input.data(), output.data(), count, type, operation, MPI_COMM_WORLD);  // <- reduce
 }
 
+void gather(int room) {
+  int* const into = output.data();
+  MPI_Gather(input.data(), 4, MPI_INT, into, room, MPI_INT, 1, MPI_COMM_WORLD);  // <- gather
+}
+
 void broadcast(int root) {
   MPI_Bcast(input.data(), 1, MPI_INT, root, MPI_COMM_WORLD);  // <- broadcast
 }
@@ -86,6 +91,7 @@ int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape)
       {"operation", [] { rank == 1 ? broadcast(0) : reduce(1, MPI_INT, MPI_SUM); }},
       {"type", [] { reduce(4, rank == 1 ? MPI_FLOAT : MPI_INT, MPI_SUM); }},
       {"size", [] { reduce(rank == 1 ? 8 : 4, MPI_INT, MPI_SUM); }},
+      {"room", [] { gather(8); }},
       {"reduction", [] { reduce(4, MPI_INT, rank == 1 ? MPI_MAX : MPI_SUM); }},
       {"root", [] { broadcast(rank == 1 ? 1 : 0); }},
       {"group", make_group},
