@@ -43,8 +43,8 @@ TEST(UnansweredStop, ASleeperCountsOnlyOnceTheSignalWaits) {
   const pid_t child = fork();
   if (child == 0) _exit(static_cast<int>(sleep(60)));
   change_sigterm(SIG_UNBLOCK);
-  EXPECT_TRUE(wait_until(30 * kSecond, [&] { return process_status(child)->asleep; }));
-  EXPECT_FALSE(may_have_unanswered_stop(child));
+  // It counts until all its threads sleep, and under QEMU it has two.
+  EXPECT_TRUE(wait_until(30 * kSecond, [&] { return !may_have_unanswered_stop(child); }));
   kill(child, SIGTERM);
   EXPECT_TRUE(may_have_unanswered_stop(child));
   kill(child, SIGKILL);
