@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
+#include <bit>
 #include <csignal>
 
 #include "common/files.h"
@@ -38,6 +39,17 @@ uint64_t signals_waiting_for(pid_t pid) {
   if (!contains(text, kField)) return 0;
   text = slice(text, text.find(kField) + kField.size());
   return parse_hex(take_field(text, '\n'));
+}
+
+// The bits are those of proc_pid_pagemap(5).
+bool is_in_private_page(uint64_t address) {
+  constexpr uint64_t kPresentOrSwapped = uint64_t{3} << 62;
+  constexpr uint64_t kOfFileOrShared = uint64_t{1} << 61;
+  const File pages("/proc/self/pagemap", O_RDONLY);
+  std::array<char, sizeof(uint64_t)> bytes{};
+  read_at(pages.descriptor(), bytes, address / getpagesize() * bytes.size());
+  const auto page = std::bit_cast<uint64_t>(bytes);
+  return (page & kPresentOrSwapped) != 0 && (page & kOfFileOrShared) == 0;
 }
 
 // The kernel blocks a signal in the thread that takes it. Helper threads block it too, for good,
@@ -109,9 +121,11 @@ bool is_endless_wait_for_lock(std::string_view line) {
   std::array<uint64_t, 4> arguments{};
   for (uint64_t& argument : arguments) argument = parse_hex(slice(take_field(line, ' '), 2));
   const auto [address, operation, value, time_limit] = arguments;
-  const uint64_t command = operation & ~uint64_t{FUTEX_CLOCK_REALTIME};
-  return call == SYS_futex && time_limit == 0 &&
-         (command == FUTEX_WAIT_PRIVATE || command == FUTEX_WAIT_BITSET_PRIVATE);
+  const uint64_t command = operation & FUTEX_CMD_MASK;
+  if (call != SYS_futex || time_limit != 0) return false;
+  if (command != FUTEX_WAIT && command != FUTEX_WAIT_BITSET) return false;
+  // pthread_join and std::future do not mark their waits as private.
+  return (operation & FUTEX_PRIVATE_FLAG) != 0 || is_in_private_page(address);
 }
 
 bool is_alive(pid_t pid, uint64_t start_ticks) {

@@ -44,7 +44,8 @@ struct BlockedPlace {
 // From the text of a thread's `syscall` file. Nothing if the thread is running.
 std::optional<BlockedPlace> parse_blocked_place(std::string_view line);
 
-// From the same text: whether only another thread of its process, or a signal, can wake it.
+// From the same text, for a thread of this process: whether only another of its threads, or a
+// signal, can wake it.
 bool is_endless_wait_for_lock(std::string_view line);
 
 bool is_alive(pid_t pid, uint64_t start_ticks);

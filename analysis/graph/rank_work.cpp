@@ -82,14 +82,19 @@ ActorState state_in(const Actor& leader, const Operation& operation) {
 
 bool has_one_thread(const Actor& actor, Operations operations) {
   const Operation& own = *actor.operation;
-  if (std::any_of(operations.begin(), operations.end(),
-                  [&](const Operation& other) { return other.thread != own.thread; })) {
-    return false;
-  }
-  if (!own.site || own.site->python.empty()) {
+  const bool is_native = !own.site || own.site->python.empty();
+  const bool do_others_sleep = is_native && actor.snapshot != nullptr &&
+                               actor.snapshot->thread == own.thread &&
+                               actor.snapshot->has(format::kOtherThreadsSleep);
+  // A thread may also sleep inside a call, whose end wakes it.
+  const auto may_go_on = [&](const Operation& other) {
+    const bool had_ended = other.state == State::completed && other.end_time <= own.start_time;
+    return other.thread != own.thread && !(do_others_sleep && had_ended);
+  };
+  if (std::ranges::any_of(operations, may_go_on)) return false;
+  if (is_native) {
     return own.runtime == Runtime::mpi &&
-           (!actor.rank->has(format::kMpiThreadMultiple) ||
-            (actor.snapshot != nullptr && actor.snapshot->has(format::kOtherThreadsSleep)));
+           (do_others_sleep || !actor.rank->has(format::kMpiThreadMultiple));
   }
   return actor.snapshot != nullptr && !actor.snapshot->has(format::kHasOtherPythonThreads);
 }
@@ -215,10 +220,15 @@ class WorkReader {
       work_.latest_begun = std::max(work_.latest_begun, operation.number);
   }
 
-  // The main thread if it is blocked, or else the one that makes the collectives.
+  // The main thread if it is blocked, or the only one that is awake, or else the one that makes the
+  // collectives.
   [[nodiscard]] int leading_thread() const {
     const auto main = threads_.find(rank_.identity.pid);
     if (main != threads_.end() && main->second.is_blocked()) return main->first;
+    const Snapshot* seen = model_.snapshot;
+    if (seen != nullptr && seen->has(format::kOtherThreadsSleep) && threads_.size() == 1 &&
+        threads_.contains(seen->thread))
+      return seen->thread;
     if (last_collective_ != nullptr) return last_collective_->thread;
     return operations_.empty() ? 0 : operations_.back().thread;
   }

@@ -9,6 +9,7 @@ TORCH_JOB = JOBS / "false_trails.py"
 MPI_CASES = """
     old_request unrecorded_request handler_jumps handler_throws unlike_sides callback_of_finalize
     callback_of_free polls_a_worker_that_has_left becomes_another_program many_freed_communicators
+    woken_by_another_process
 """
 
 
@@ -35,8 +36,9 @@ def test_idle_python_threads_hide_no_deadlock(sandbox):
     assert result.verdict["certainty"] == "proved"
 
 
-def test_an_idle_native_thread_hides_no_deadlock(sandbox, cases_job, mpi):
-    job = mpirun(mpi, 3, cases_job("false_trails", mpi), "deadlock_beside_idle_thread")
+@pytest.mark.parametrize("case", ["deadlock_beside_idle_thread", "deadlock_beside_future_and_join"])
+def test_an_idle_native_thread_hides_no_deadlock(sandbox, cases_job, mpi, case):
+    job = mpirun(mpi, 3, cases_job("false_trails", mpi), case)
     result = sandbox.run(job, env=ABORT)
     result.assert_blames("deadlock", [0, 1, 2])
     assert result.status == 86

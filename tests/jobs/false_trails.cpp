@@ -4,6 +4,7 @@
 #include <array>
 #include <csetjmp>
 #include <csignal>
+#include <future>
 #include <mutex>
 #include <thread>
 #include <vector>
@@ -107,6 +108,14 @@ void deadlock_beside_idle_thread() {
   receive_from((rank + 1) % 3);
 }
 
+void deadlock_beside_future_and_join() {
+  start_mpi(MPI_THREAD_MULTIPLE);
+  sum_of_all();
+  std::promise<void> stop;
+  std::thread([&] { stop.get_future().wait(); }).detach();
+  std::thread([] { receive_from((rank + 1) % 3); }).join();
+}
+
 void two_faults() {
   start_mpi();
   sum_of_all();
@@ -198,6 +207,7 @@ int main(int /*count*/, char** words) {
                    CASE(asks_for_status),
                    CASE(stuck_after_one_test),
                    CASE(deadlock_beside_idle_thread),
+                   CASE(deadlock_beside_future_and_join),
                    CASE(two_faults),
                    CASE(bad_read),
                    CASE(overflow),

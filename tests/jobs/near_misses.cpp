@@ -1,4 +1,5 @@
 // Healthy jobs of three ranks, each of which stands for seconds where it looks like a proved hang.
+#include <semaphore.h>
 #include <unistd.h>
 
 #include <array>
@@ -175,12 +176,40 @@ void many_freed_communicators() {
   }
 }
 
+// Rank 2 wakes a thread of rank 0 through shared memory, and that thread ends the cycle.
+void woken_by_another_process() {
+  start_mpi(MPI_THREAD_MULTIPLE);
+  sem_t* bell = nullptr;
+  MPI_Win window = MPI_WIN_NULL;
+  MPI_Aint size = rank == 0 ? sizeof(sem_t) : 0;
+  int unit = 1;
+  MPI_Win_allocate_shared(size, unit, MPI_INFO_NULL, MPI_COMM_WORLD, &bell, &window);
+  MPI_Win_shared_query(window, 0, &size, &unit, &bell);
+  if (rank == 0) sem_init(bell, 1, 0);
+  sum_of_all();
+  if (rank == 0) {
+    const std::jthread helper([&] {
+      sem_wait(bell);
+      send_to(1);
+    });
+    receive_from(1);
+  } else if (rank == 1) {
+    receive_from(0);
+    send_to(0);
+  } else {
+    pause_past_a_proof();
+    sem_post(bell);
+  }
+  MPI_Win_free(&window);
+}
+
 }  // namespace
 
 int main(int /*count*/, char** words) {
-  return run_case({CASE(old_request), CASE(unrecorded_request), CASE(handler_jumps),
-                   CASE(handler_throws), CASE(unlike_sides), CASE(callback_of_finalize),
-                   CASE(callback_of_free), CASE(polls_a_worker_that_has_left),
-                   CASE(becomes_another_program), CASE(many_freed_communicators)},
-                  words[1]);
+  return run_case(
+      {CASE(old_request), CASE(unrecorded_request), CASE(handler_jumps), CASE(handler_throws),
+       CASE(unlike_sides), CASE(callback_of_finalize), CASE(callback_of_free),
+       CASE(polls_a_worker_that_has_left), CASE(becomes_another_program),
+       CASE(many_freed_communicators), CASE(woken_by_another_process)},
+      words[1]);
 }

@@ -141,6 +141,23 @@ TEST(Deadlock, SilentWhileSomethingMayEndAWait) {
   EXPECT_EQ(outcome_of(mpi_job(2).rank(0).waits_in(kSend, 1).rank(1).waits_in(kReceive, 0).after(9 * kSecond)), blames(Kind::healthy));
 }
 
+TEST(Deadlock, AThreadThatMadeCallsCountsUnlessItSleepsAfterThem) {
+  const auto cycle = [](uint32_t flags, int seen_thread, int64_t overlap) {
+    const auto threaded = [=](Record& rank) {
+      rank.features |= format::kMpiThreadMultiple;
+      Operation& own = rank.operations.back();
+      own.thread = 7;
+      rank.operations[rank.operations.size() - 2].end_time = own.start_time + overlap;
+      rank.snapshots[format::kOfOperatingThread] = {.time = own.start_time + kSecond, .position = own.number, .thread = seen_thread, .flags = flags};
+    };
+    return outcome_of(mpi_job(2).all().completes(kBarrier).rank(0).waits_in(kSend, 1).rank(1).waits_in(kSend, 0).all().each(threaded).after(4 * kSecond));
+  };
+  EXPECT_EQ(cycle(format::kOtherThreadsSleep, 7, 0), blames(Kind::deadlock, {0, 1}));
+  EXPECT_EQ(cycle(0, 7, 0), blames(Kind::healthy));
+  EXPECT_EQ(cycle(format::kOtherThreadsSleep, 8, 0), blames(Kind::healthy));
+  EXPECT_EQ(cycle(format::kOtherThreadsSleep, 7, 2 * kSecond), blames(Kind::healthy));
+}
+
 TEST(Stuck, FollowsTheChainToItsEnd) {
   const auto chain = [] { return JobBuilder(3).rank(1).waits_in(kReceive, 2).rank(0).waits_in(kReceive, 1); };
   EXPECT_EQ(outcome_of(chain().after(10 * kSecond).times_out()), blames(Kind::stuck, {2}));
