@@ -54,7 +54,7 @@ PATTERNS = {
     "test_nccl_simulated.py": "*per-thread]",
     "test_near_misses.py": """
         test_mpi[mpich-* !test_mpi[mpich-callback_of_finalize] test_torch*timer* test_shapes*
-        test_an_idle_native_thread*[mpich]
+        test_an_idle_native_thread*[mpich-*
     """,
     "test_nodes.py": """
         test_a_launcher_on_another_host_names*
