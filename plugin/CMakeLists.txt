@@ -40,6 +40,7 @@ add_library(ranktrace_plugin OBJECT
   stacks/loaded_modules.cpp
   stacks/module_epoch.cpp
   stacks/side_stack.cpp
+  stacks/side_stack_pool.cpp
   stacks/snapshots.cpp
   stacks/stacks.cpp
   stacks/thread_state.cpp

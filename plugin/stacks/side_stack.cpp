@@ -1,15 +1,13 @@
 #include "plugin/stacks/side_stack.h"
 
-#include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include <array>
-#include <atomic>
 #include <csignal>
+#include <cstdint>
 
-#include "common/files.h"
 #include "plugin/stacks/guarded.h"
+#include "plugin/stacks/side_stack_pool.h"
 
 // Its frame tells an unwinder the way back to the caller's stack.
 extern "C" void ranktrace_call_on_stack(void* state, void (*work)(void*), char* top);
@@ -17,28 +15,8 @@ extern "C" void ranktrace_call_on_stack(void* state, void (*work)(void*), char* 
 namespace ranktrace::plugin {
 namespace {
 
-// An exception's `what` may run torch's symbolizer. Untouched pages cost no memory.
-constexpr size_t kSize = size_t{512} << 10;
-
-struct SideStack {
-  std::atomic<bool> is_taken;
-  char* memory;
-};
-
-// The first needs no memory at a time when the job may have used all of it.
-alignas(16) std::array<char, kSize> first_stack;
-constinit std::array<SideStack, 1024> stacks{};
 bool are_allowed = false;
 thread_local bool is_on_side_stack = false;
-
-char* memory_of(SideStack& stack) {
-  if (&stack == stacks.data()) return first_stack.data();
-  if (stack.memory != nullptr) return stack.memory;
-  const common::KeepErrno keep;
-  void* memory = mmap(nullptr, kSize, PROT_READ | PROT_WRITE,
-                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK | MAP_NORESERVE, -1, 0);
-  return stack.memory = memory == MAP_FAILED ? nullptr : static_cast<char*>(memory);
-}
 
 // The kernel's sets have one word, where libc's would take 256 bytes of the job's stack.
 uint64_t change_mask(int how, uint64_t signals) {
@@ -61,15 +39,11 @@ void run_on_side_stack(void (*work)(void*), void* state, Signals signals) {
   // Guarded reads run on stacks of ours, and may leave by a jump.
   if (!are_allowed || is_on_side_stack || recovery_point() != nullptr) return work(state);
   const uint64_t before = signals == Signals::held ? change_mask(SIG_BLOCK, kHeldSignals) : 0;
-  for (SideStack& stack : stacks) {
-    if (stack.is_taken.load() || stack.is_taken.exchange(true)) continue;
-    if (char* memory = memory_of(stack)) {
-      is_on_side_stack = true;
-      ranktrace_call_on_stack(state, work, memory + kSize);
-      is_on_side_stack = false;
-    }
-    stack.is_taken.store(false);
-    break;
+  if (SideStack* stack = take_side_stack()) {
+    is_on_side_stack = true;
+    ranktrace_call_on_stack(state, work, stack->memory + kSideStackSize);
+    is_on_side_stack = false;
+    give_back(*stack);
   }
   if (signals == Signals::held) change_mask(SIG_SETMASK, before);
 }
