@@ -206,18 +206,25 @@ void on_fault(Watched& watched, siginfo_t* info, ucontext_t* context) {
   }
 }
 
+bool is_leaving(Session& session) {
+  const record::format::End& end = session.header().end;
+  return session.failed || end.time != 0 || end.shutdown_time != 0;
+}
+
 void note_stop_request(const siginfo_t& info) {
   // A launcher repeats a request that the rank may have had from elsewhere; the first one counts.
-  // That is unless the rank has gone on with its work since.
+  // That is unless the rank has gone on with its work since, and has not yet begun to leave.
+  if (!is_own_process()) return;
+  Session* session = current_session();
   const int64_t now = common::now();
-  const uint64_t position = current_session() == nullptr ? 0 : current_session()->writer.position();
-  if (!is_own_process() ||
-      (stop_request.time != 0 && now - stop_request.time < timing::kSameStopRequest &&
-       position - position_at_stop <= record::format::kOperationsAfterStop))
+  const uint64_t position = session == nullptr ? 0 : session->writer.position();
+  const bool is_repeated = now - stop_request.time < timing::kSameStopRequest &&
+                           position - position_at_stop <= record::format::kOperationsAfterStop;
+  if (stop_request.time != 0 && (is_repeated || (session != nullptr && is_leaving(*session))))
     return;
   position_at_stop = position;
   stop_request = {now, info.si_signo, info.si_code <= 0 ? info.si_pid : 0};
-  if (Session* session = current_session()) session->header().stop = stop_request;
+  if (session != nullptr) session->header().stop = stop_request;
 }
 
 void on_stop_request(Watched& watched, siginfo_t* info, void* context) {

@@ -42,8 +42,9 @@ def test_a_kill_after_a_signal_that_was_survived(run, mpi):
     run("kill_after_all_survived", mpi).assert_blames("killed", [1])
 
 
-def test_a_job_may_finish_its_step_before_it_obeys(run):
-    run("all_leave_after_their_step").assert_blames("interrupted", [])
+@pytest.mark.parametrize("case", ["all_leave_after_their_step", "one_is_asked_again_as_it_leaves"])
+def test_a_job_may_finish_its_step_before_it_obeys(run, case):
+    run(case).assert_blames("interrupted", [])
 
 
 def test_a_python_wrapper_is_not_its_rank(sandbox, run, mpi):

@@ -52,6 +52,20 @@ void all_leave_after_their_step() {
   std::exit(1);
 }
 
+bool is_asked_again = false;
+
+// As when the launcher answers another rank's exit. This runs after the handlers of exit.
+[[gnu::destructor]] void ask_again() {
+  if (is_asked_again) raise(SIGTERM);
+}
+
+void one_is_asked_again_as_it_leaves() {
+  work_after_signal(SIGTERM, true);
+  MPI_Finalize();
+  is_asked_again = rank == 0;
+  std::exit(1);
+}
+
 void crash_after_handled_fault() {
   static sigjmp_buf recovery;
   start_mpi();
@@ -202,6 +216,7 @@ int main(int /*count*/, char** words) {
                    CASE(exit_after_all_survived),
                    CASE(kill_after_all_survived),
                    CASE(all_leave_after_their_step),
+                   CASE(one_is_asked_again_as_it_leaves),
                    CASE(crash_after_handled_fault),
                    CASE(probes_for_stuck_rank),
                    CASE(asks_for_status),
