@@ -125,7 +125,9 @@ def test_two_groups_in_opposite_order(faults):
 def test_a_hung_gpu_is_named_with_what_it_last_did(faults):
     job = faults.start("hung_kernel")
     faults.sandbox.wait_for_output("queued", 3)
-    with next(faults.sandbox.folder.glob("gpu-*")).joinpath("xids").open("a") as xids:
+    machine = next(faults.sandbox.folder.glob("gpu-*"))
+    wait_for((machine / "listener-1").exists, "the watcher to listen for the GPU's Xid events")
+    with (machine / "xids").open("a") as xids:
         xids.write("1 119\n")
     result = faults.stop(job, "its GPU never started")
     result.assert_blames("stuck", [1], JOB, "hung_kernel")
