@@ -41,6 +41,7 @@ add_library(ranktrace_analysis STATIC
   load/records/interpreter_reader.cpp
   load/records/operation_reader.cpp
   load/records/reader.cpp
+  load/records/value_reader.cpp
   model/gap.cpp
   model/job.cpp
   model/operations.cpp
@@ -73,6 +74,11 @@ add_library(ranktrace_analysis STATIC
   rules/slowness/straggler.cpp
   rules/swallowed.cpp
   rules/unexplained.cpp
+  rules/values/bad_input.cpp
+  rules/values/drift.cpp
+  rules/values/majority.cpp
+  rules/values/spells.cpp
+  rules/values/swapped_keys.cpp
   rules/waits/deadlock.cpp
   rules/waits/lost_node.cpp
   rules/waits/stuck.cpp
@@ -80,6 +86,7 @@ add_library(ranktrace_analysis STATIC
   symbols/binary.cpp
   symbols/debug_info.cpp
   symbols/elf_session.cpp
+  symbols/frame_pointer.cpp
   symbols/merge.cpp
   symbols/names.cpp
   symbols/origin.cpp

@@ -1,6 +1,7 @@
 add_library(ranktrace SHARED
   future.cpp
   groups.cpp
+  mpi/buffer_checks.cpp
   mpi/call.cpp
   mpi/collective_hooks.cpp
   mpi/communicator_hooks.cpp
@@ -41,8 +42,13 @@ add_library(ranktrace SHARED
   torch/adapter_loader.cpp
   torch/native_module.cpp
   torch/process_groups.cpp
+  torch/training.cpp
   torch/torch_hooks.cpp
-  torch/waits.cpp)
+  torch/waits.cpp
+  values/digests.cpp
+  values/inputs.cpp
+  values/keys.cpp
+  values/looks.cpp)
 target_link_libraries(ranktrace PRIVATE ranktrace_cuda ranktrace_plugin)
 ranktrace_runs_in_rank(ranktrace)
 

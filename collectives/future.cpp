@@ -2,6 +2,7 @@
 
 #include "collectives/operation.h"
 #include "common/clock.h"
+#include "plugin/pace.h"
 #include "plugin/session.h"
 
 namespace ranktrace::collectives {
@@ -17,6 +18,15 @@ namespace {
   }
 }
 
+void count_waiting(plugin::Session& session, const record::format::Operation& operation,
+                   int64_t end) {
+  const uint32_t busy_time = operation.busy_time;
+  if (operation.parent_distance == 0 && record::format::may_block(operation.tag) &&
+      busy_time != record::format::kNeverAwaited)
+    plugin::note_waiting(session, operation.thread,
+                         operation.start_time + int64_t{busy_time} * 1000, end);
+}
+
 }  // namespace
 
 void Future::advance(record::State state) const noexcept {
@@ -30,7 +40,9 @@ void Future::advance(record::State state) const noexcept {
   if (current >= state || current >= State::completed) return;
   if (state == State::failed) note_failure(session->writer, *operation, current == State::started);
   if (state >= State::completed) {
-    record::shared(operation->end_time).store(common::now(), std::memory_order_relaxed);
+    const int64_t now = common::now();
+    record::shared(operation->end_time).store(now, std::memory_order_relaxed);
+    if (state == State::completed) count_waiting(*session, *operation, now);
   }
   while (current < state && current < State::completed &&
          !record::shared(operation->state).compare_exchange_weak(current, state)) {

@@ -104,19 +104,27 @@ Future begin_operation(const Origin& origin, Group* group, const Tag& tag) {
   const Numbering numbering = group == nullptr ? Numbering{} : next_sequence(*session, *group, tag);
   const uint64_t launches =
       shared(session->header().gpu.launch_count).load(std::memory_order_relaxed);
-  const record::format::Operation operation{.group = group == nullptr ? 0 : group->id,
-                                            .sequence = numbering.sequence,
-                                            .start_time = common::now(),
-                                            .tag = tag,
-                                            .name = name,
-                                            .site = site,
-                                            .handling = handling,
-                                            .thread = thread,
-                                            .runtime = origin.runtime,
-                                            .stream = origin.stream,
-                                            .launches = static_cast<uint32_t>(launches),
-                                            .part = origin.part,
-                                            .earlier_tags = numbering.earlier_tags};
+  record::format::Pace& pace = session->header().pace;
+  const auto in_brief = [](int64_t& total) {
+    return static_cast<uint32_t>(shared(total).load(std::memory_order_relaxed) >> 10);
+  };
+  const record::format::Operation operation{
+      .group = group == nullptr ? 0 : group->id,
+      .sequence = numbering.sequence,
+      .start_time = common::now(),
+      .tag = tag,
+      .name = name,
+      .site = site,
+      .handling = handling,
+      .thread = thread,
+      .runtime = origin.runtime,
+      .stream = origin.stream,
+      .launches = static_cast<uint32_t>(launches),
+      .part = origin.part,
+      .earlier_tags = numbering.earlier_tags,
+      .busy_time = origin.is_in_background ? record::format::kNeverAwaited : 0,
+      .collecting = in_brief(pace.collecting),
+      .loading = in_brief(pace.loading)};
   const Future future(session->writer.add_operation(operation, enclosing.number()));
 
   // Either may hang the job without any error, so the watcher starts to look.

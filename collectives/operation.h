@@ -18,6 +18,7 @@ struct Origin {
   std::optional<plugin::Ref> site;  // If it is known already, and this thread may not have it.
   uint32_t stream = 0;
   plugin::Ref part = 0;
+  bool is_in_background = false;  // The thread works on until it waits for the operation.
 };
 
 // `group` is null if it is unknown. Once the site is known: no lock, allocation or system call.

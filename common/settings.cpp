@@ -17,12 +17,19 @@ bool is_word(std::string_view value, std::string_view word) {
   return equal_in_any_case(trimmed(value), word);
 }
 
+std::optional<ValueChecks> parse_value_checks(std::string_view text) {
+  if (is_word(text, "sample")) return ValueChecks::sample;
+  if (is_word(text, "all")) return ValueChecks::all;
+  return parse_flag(text) == false ? std::optional(ValueChecks::off) : std::nullopt;
+}
+
 bool is_valid(const Setting& setting, std::string_view value) {
   switch (setting.type) {
     case SettingType::flag: return parse_flag(value).has_value();
     case SettingType::seconds: return parse_seconds(value).has_value();
     case SettingType::days: return parse_unsigned(trimmed(value)).has_value();
     case SettingType::hang_action: return is_word(value, "abort") || is_word(value, "report");
+    case SettingType::value_checks: return parse_value_checks(value).has_value();
     case SettingType::text: break;
   }
   return true;
@@ -30,6 +37,7 @@ bool is_valid(const Setting& setting, std::string_view value) {
 
 std::string_view complaint_about(SettingType type) {
   if (type == SettingType::hang_action) return " is neither report nor abort";
+  if (type == SettingType::value_checks) return " is none of off, sample and all";
   if (type == SettingType::days) return " is not a whole number of days";
   return type == SettingType::flag ? " is neither on nor off" : " is not a number of seconds";
 }
@@ -117,6 +125,10 @@ uint64_t days_of(const Setting& setting) {
 }
 
 bool aborts_on_hang() { return is_word(text_of(setting::kOnHang), "abort"); }
+
+ValueChecks value_checks() {
+  return parse_value_checks(text_of(setting::kValues)).value_or(ValueChecks::sample);
+}
 
 Text<8192> setting_warnings() {
   Text<8192> lines;

@@ -10,7 +10,9 @@
 
 namespace ranktrace::common {
 
-enum class SettingType { flag, seconds, days, text, hang_action };
+enum class SettingType { flag, seconds, days, text, hang_action, value_checks };
+
+enum class ValueChecks { off, sample, all };
 
 // The status with which RANKTRACE_ON_HANG=abort ends each rank.
 inline constexpr int kExitOnHang = 86;
@@ -70,6 +72,11 @@ inline constexpr Setting kLibraryCode{
 inline constexpr Setting kPythonRaises{
     "RANKTRACE_PYTHON_RAISES", SettingType::flag, "1",
     "Keeps the latest Python exceptions that the job caught, with the start of their messages."};
+inline constexpr Setting kValues{
+    "RANKTRACE_VALUES", SettingType::value_checks, "sample",
+    "With sample, a part of each reduction's input is checked for NaN. With all, whole buffers "
+    "are, "
+    "and results and replicas are compared. With off, no buffer is read."};
 inline constexpr Setting kWatcher{
     "RANKTRACE_WATCHER", SettingType::text, "",
     "The ranktrace command that watches the job. Unset: ../bin/ranktrace from the library."};
@@ -137,7 +144,8 @@ inline constexpr std::array kAll{kEnabled,
                                  kTerminationLog,
                                  kUserCode,
                                  kLibraryCode,
-                                 kPythonRaises};
+                                 kPythonRaises,
+                                 kValues};
 
 }  // namespace setting
 
@@ -151,6 +159,7 @@ bool is_on(const Setting& setting);
 int64_t duration_of(const Setting& setting);
 uint64_t days_of(const Setting& setting);
 bool aborts_on_hang();
+ValueChecks value_checks();
 inline std::string_view text_of(const Setting& setting) { return environment(setting.name); }
 
 inline constexpr std::string_view kUsualRecordsFolder = "ranktrace-records";

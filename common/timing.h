@@ -64,6 +64,8 @@ inline constexpr int64_t kAbortAftermath = 2 * kMinute;
 // A straggler costs the job at least this much, and a suspect, whose stacks are sampled, the next.
 inline constexpr int64_t kStragglerCost = kSecond;
 inline constexpr int64_t kSuspectedStragglerCost = kSecond / 3;
+// A shorter delay may be the scheduler's doing, and gets neither a call site nor a finding.
+inline constexpr int64_t kNotablePause = 10 * kMillisecond;
 // The wall clocks of the hosts that wrote Flight Recorder dumps are trusted this far.
 inline constexpr int64_t kWallClockSkew = 30 * kSecond;
 

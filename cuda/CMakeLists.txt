@@ -8,6 +8,7 @@ add_library(ranktrace_cuda OBJECT
   launches.cpp
   modes.cpp
   runtime_call.cpp
-  runtime_hooks.cpp)
+  runtime_hooks.cpp
+  value_checks.cpp)
 target_link_libraries(ranktrace_cuda PUBLIC ranktrace_plugin)
 ranktrace_runs_in_rank(ranktrace_cuda)

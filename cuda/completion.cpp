@@ -13,6 +13,7 @@
 #include "cuda/failures.h"
 #include "cuda/launches.h"
 #include "cuda/modes.h"
+#include "cuda/value_checks.h"
 #include "plugin/monitor.h"
 
 namespace ranktrace::cuda {
@@ -23,13 +24,6 @@ using Hold = common::SpinLock::Hold;
 
 // A start and an end for each operation in the record's ring.
 constexpr size_t kCapacity = size_t{2} * record::Capacity{}.operations;
-
-std::optional<Owner> owner_of(Context context) {
-  Owner owner{context, 0};
-  const auto id_of = driver()->context_id;
-  return id_of == nullptr || id_of(context, &owner.id) == kSuccess ? std::optional(owner)
-                                                                   : std::nullopt;
-}
 
 // Operations that were launched together share one event, which the last of them carries.
 struct Pending {
@@ -197,11 +191,12 @@ bool poll() {
   Round round;
   poll_watched(round, releases);
   if (releases) destroy_pool(round);
+  const bool has_checks = collect_checks();
   if (const Observer observer = current_observer.load()) observer(round.fronts());
   record::format::Header& header = plugin::current_session()->header();
   record::shared(header.gpu.poll_time).store(common::now());
   // The observer also counts the time for which a host waits for its kernels.
-  return watched.size > 0 || record::shared(header.watch.cuda_calls).load() != 0;
+  return watched.size > 0 || has_checks || record::shared(header.watch.cuda_calls).load() != 0;
 }
 
 bool enqueue(const Pending& carrier, std::span<const uint64_t> operations) {
@@ -214,6 +209,13 @@ bool enqueue(const Pending& carrier, std::span<const uint64_t> operations) {
 }
 
 }  // namespace
+
+std::optional<Owner> owner_of(Context context) {
+  Owner owner{context, 0};
+  const auto id_of = driver()->context_id;
+  return id_of == nullptr || id_of(context, &owner.id) == kSuccess ? std::optional(owner)
+                                                                   : std::nullopt;
+}
 
 Track::Track(Stream stream, bool may_be_captured) : stream_(stream) {
   const common::KeepErrno keep;

@@ -1,6 +1,7 @@
 // Follows work on a stream to its end, with a pooled event that the monitor thread polls.
 #pragma once
 
+#include <optional>
 #include <span>
 
 #include "cuda/abi.h"
@@ -18,6 +19,9 @@ struct Owner {
 
   bool operator==(const Owner&) const = default;
 };
+
+// For a loaded driver.
+std::optional<Owner> owner_of(Context context);
 
 // Whether work given to the stream goes into a graph.
 bool is_capturing(Stream stream);
@@ -47,6 +51,7 @@ class Track {
 
   [[nodiscard]] uint32_t graph() const { return is_captured_ ? capture_on(stream_) : 0; }
   [[nodiscard]] Stream stream() const { return stream_; }
+  [[nodiscard]] Owner owner() const { return owner_; }
   [[nodiscard]] bool is_captured() const { return is_captured_; }
 
  private:

@@ -62,16 +62,25 @@ Context current_context() {
   return calls != nullptr && calls->current_context(&context) == kSuccess ? context : nullptr;
 }
 
+bool is_in_host_memory(const void* address) {
+  int attribute = kMemoryTypeAttribute;
+  unsigned type = 0;
+  void* value = &type;
+  const int result = driver() == nullptr
+                         ? kNotInitialized
+                         : driver()->pointer_attributes(1, &attribute, &value,
+                                                        reinterpret_cast<uintptr_t>(address));
+  return result == kNotInitialized || (result == kSuccess && type <= kHostMemory);
+}
+
 Reach reach_of(const void* address, uint64_t bytes) {
   const Driver* calls = driver();
   const auto start = reinterpret_cast<uintptr_t>(address);
   const auto first = calls == nullptr ? std::nullopt : allocation_at(*calls, start);
   if (!first) return Reach::unknown;
   if (first->memory_type == 0) return Reach::nothing;
-  if (start + bytes <= first->start + first->size) return Reach::whole;
-  // An expandable segment is several ranges in a row.
-  const auto last = allocation_at(*calls, start + bytes - 1);
-  return last && last->memory_type == 0 ? Reach::start_only : Reach::unknown;
+  // Another allocation may well follow. An expandable segment is one range, however it is mapped.
+  return start + bytes <= first->start + first->size ? Reach::whole : Reach::start_only;
 }
 
 }  // namespace ranktrace::cuda

@@ -17,6 +17,9 @@ const Driver* driver();
 // Null if the thread has none. No context is ever created.
 Context current_context();
 
+// Whether the host can read the address without a fault, and without moving managed memory.
+bool is_in_host_memory(const void* address);
+
 enum class Reach { whole, start_only, nothing, unknown };
 
 // How much of the range the driver knows as memory that a GPU can use.

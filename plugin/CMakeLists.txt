@@ -25,6 +25,7 @@ add_library(ranktrace_plugin OBJECT
   identity/wrappers.cpp
   monitor.cpp
   notice.cpp
+  pace.cpp
   python/agent.cpp
   python/api.cpp
   python/compiled_sites.cpp
@@ -38,6 +39,7 @@ add_library(ranktrace_plugin OBJECT
   python/raises/message.cpp
   python/raises/raise_table.cpp
   python/raises/type_hooks.cpp
+  python/string_variables.cpp
   python/ties.cpp
   session.cpp
   stacks/backward.cpp

@@ -10,6 +10,8 @@
 
 #include "common/hash.h"
 #include "record/interpreter_format.h"
+#include "record/pace_format.h"
+#include "record/value_format.h"
 #include "record/vocabulary.h"
 
 namespace ranktrace::record::format {
@@ -308,6 +310,8 @@ struct Header {
   Tally tally;
   Remarks remarks;
   Interpreter interpreter;
+  Values values;
+  Pace pace;
 };
 
 struct Buffer {
@@ -359,6 +363,11 @@ struct Tag {
   }
 };
 
+// Whether the time in such a call is spent waiting for other ranks, or exchanging data with them.
+constexpr bool may_block(const Tag& tag) {
+  return (tag.flags & kNonBlocking) == 0 && tag.kind != OperationKind::file_access;
+}
+
 struct Operation {
   uint64_t number;  // Among all of the rank's operations, from 1. Written last; 0 while unfinished.
   uint64_t group;   // 0 if unknown.
@@ -374,7 +383,7 @@ struct Operation {
   State state;
   Runtime runtime;
   Start start_on_gpu;
-  uint8_t reserved;
+  Finiteness input;        // Of a reduction.
   uint32_t stream;         // Equal for the operations of one GPU stream; 0 if none.
   uint32_t graph;          // Equal for the operations of one capture; 0 if none, or unknown.
   int64_t gpu_start_time;  // When `start_on_gpu` became `seen`.
@@ -384,7 +393,10 @@ struct Operation {
   Ref part;                // A text: the module or gradient bucket that it serves.
   // For a message, a digest of the tags of all earlier ones on its route, in any order; or 0.
   uint32_t earlier_tags;
-  uint32_t unused;
+  // For how many microseconds from its start the thread went on working; see `kNeverAwaited`.
+  uint32_t busy_time;
+  uint32_t collecting;  // The totals of `Pace` at its start, in 1,024 nanoseconds, modulo 2^32.
+  uint32_t loading;
 };
 
 enum GroupFlag : uint8_t {
@@ -449,9 +461,14 @@ enum class EntryKind : uint32_t {
   machine_state,
   launches,
   checkpoints,
-  raises
+  raises,
+  spells,
+  digests,
+  parameters,
+  keys,
+  moments
 };
-inline constexpr EntryKind kLastEntryKind = EntryKind::raises;
+inline constexpr EntryKind kLastEntryKind = EntryKind::moments;
 
 // Each entry is this header and `size` bytes, padded to a multiple of 8.
 struct Entry {
@@ -582,11 +599,7 @@ struct Checkpoint {
   uint32_t computing;  // Inside none, with the host ahead of it or waiting for it.
   Ref name;
   Ref site;
-  uint32_t check;  // Of the fields before it. A copy may catch a slot while it is written.
-
-  [[nodiscard]] uint32_t expected_check() const {
-    return static_cast<uint32_t>(common::mix_bytes(0, this, offsetof(Checkpoint, check))) | 1U;
-  }
+  uint32_t check;  // See `check_of`.
 };
 
 // Followed by `module_count` Refs, then a copy of the stack from `stack_address` upwards. In a
@@ -607,14 +620,17 @@ inline constexpr uint64_t kIsReturnAddress = uint64_t{1} << 62;
 // Padding would carry a few bytes of a rank's stack into the file.
 template <typename... Items>
 inline constexpr bool kHaveNoPadding = (std::has_unique_object_representations_v<Items> && ...);
-static_assert(kHaveNoPadding<Directory, Header, Control, Operation, Group, ThrowSite, Entry, Module,
-                             Source, Stack, NativeFrame, PythonFrame, RankRun, Error, Launch,
-                             Checkpoint, MachineState, Raise>);
+static_assert(
+    kHaveNoPadding<Directory, Header, Control, Operation, Group, ThrowSite, Entry, Module, Source,
+                   Stack, NativeFrame, PythonFrame, RankRun, Error, Launch, Checkpoint,
+                   MachineState, Raise, Spell, DigestBlock, Parameter, KeyOrder, Moment>);
 
-static_assert(offsetof(Header, interpreter) == 5176 && sizeof(Operation) == 168 &&
+static_assert(offsetof(Header, interpreter) == 5176 && sizeof(Operation) == 176 &&
               sizeof(Group) == 96);
 static_assert(sizeof(ThrowSite) == 40 && sizeof(Error) == 72 && sizeof(PythonFrame) == 32);
-static_assert(sizeof(Checkpoint) == 48);
+static_assert(sizeof(Checkpoint) == 48 && sizeof(Moment) == 40 && sizeof(KeptCall) == 64);
+static_assert(sizeof(Spell) == 240 && sizeof(DigestBlock) == 112 && sizeof(Parameter) == 56 &&
+              sizeof(KeyOrder) == 96);
 static_assert(sizeof(Launch) == 40 && sizeof(Section) == 24 && sizeof(Control) == 40);
 
 }  // namespace ranktrace::record::format

@@ -113,7 +113,7 @@ enum class Storage : uint8_t {
   missing,  // Required, but null, undefined or too small.
   // These two are only suspicious: some systems let a GPU reach any memory.
   unregistered,  // The CUDA driver does not know the address.
-  overrun,       // It knows the start, but not the end.
+  overrun,       // The buffer runs past the end of its allocation.
 };
 
 enum class Element : uint8_t {
@@ -126,6 +126,9 @@ enum class Element : uint8_t {
   brain_floating,
   complex,
 };
+
+// The worst that a check has found in a buffer.
+enum class Finiteness : uint8_t { unchecked, finite, infinite, nan };
 
 enum class Reduction : uint8_t {
   none,
@@ -217,6 +220,8 @@ inline constexpr auto kStorageNames = std::to_array<std::string_view>({
     "overrun"});
 inline constexpr auto kElementNames = std::to_array<std::string_view>({
     "unknown", "byte", "bool", "int", "uint", "float", "bfloat", "complex"});
+inline constexpr auto kFinitenessNames = std::to_array<std::string_view>({
+    "unchecked", "finite", "infinite", "nan"});
 inline constexpr auto kReductionNames = std::to_array<std::string_view>({
     "none", "sum", "product", "min", "max", "average", "logical_and", "logical_or", "logical_xor",
     "bitwise_and", "bitwise_or", "bitwise_xor", "min_location", "max_location", "custom"});
@@ -243,6 +248,7 @@ constexpr const auto& names_for(State /*type*/) { return kStateNames; }
 constexpr const auto& names_for(Start /*type*/) { return kStartNames; }
 constexpr const auto& names_for(Storage /*type*/) { return kStorageNames; }
 constexpr const auto& names_for(Element /*type*/) { return kElementNames; }
+constexpr const auto& names_for(Finiteness /*type*/) { return kFinitenessNames; }
 constexpr const auto& names_for(Reduction /*type*/) { return kReductionNames; }
 constexpr const auto& names_for(ErrorKind /*type*/) { return kErrorNames; }
 constexpr const auto& names_for(Purpose /*type*/) { return kPurposeNames; }

@@ -30,6 +30,7 @@ add_library(ranktrace_report STATIC
   words/gaps.cpp
   words/gpus.cpp
   words/rows.cpp
+  words/values.cpp
   words/words.cpp)
 ranktrace_compile_by_folder(ranktrace_report)
 target_link_libraries(ranktrace_report PUBLIC ranktrace_analysis PRIVATE nlohmann_json::nlohmann_json)

@@ -77,7 +77,8 @@ Text Announcer::review(const Job& job, const Diagnosis& finding) {
       finding.is_hang || (!finding.culprits.empty() && (finding.is_proved() || is_losing_log(job)));
   // After a timeout on a GPU, the abort may block, and the job would never come to its last words.
   const bool is_given_up = finding.duration != 0 && !has_failed_rank(job);
-  const bool is_worth_saying = (finding.is_proved() || !finding.culprits.empty() || is_given_up) &&
+  const bool is_worth_saying = (finding.is_proved() || !finding.culprits.empty() || is_given_up ||
+                                finding.kind == analysis::Kind::bad_value) &&
                                !is_long_wait(job, finding);
   if (!is_worth_saying || suspected_since_ == INT64_MAX ||
       (!is_final && common::now() - suspected_since_ < timing::kUnprovedVerdictDelay))

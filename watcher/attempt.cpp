@@ -127,7 +127,10 @@ Text Attempt::reply_for(const Job& job, const Diagnosis& finding, const Record& 
   const bool is_culprit = finding.blames(rank.rank());
   auto report =
       report::make_rank_report(job, rank, &error, analysis::last_communication(rank), symbolizer_);
-  if (!is_culprit && !analysis::is_symptom(rank, error)) return render_for_log(report);
+  const auto* input = finding.as<analysis::found::BadInput>();
+  const bool got_nan = input != nullptr && !finding.culprits.empty() &&
+                       std::ranges::binary_search(input->failed, rank.rank());
+  if (!is_culprit && !got_nan && !analysis::is_symptom(rank, error)) return render_for_log(report);
   // A victim's error may surface anywhere, such as in its handler for SIGTERM.
   if (const analysis::Operation* open = analysis::open_operation(rank);
       open != nullptr && !is_culprit) {

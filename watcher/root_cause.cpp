@@ -14,7 +14,10 @@ bool needs_root_cause(const analysis::Record& culprit) {
 }
 
 void write_root_cause(const report::Verdict& verdict) {
-  if (verdict.culprits.empty() || verdict.kind == analysis::Kind::straggler || !verdict.report ||
+  // The job may go on with these, and fail for another reason.
+  const bool is_survivable =
+      verdict.kind == analysis::Kind::straggler || (verdict.value && !verdict.value->has_ended_job);
+  if (verdict.culprits.empty() || is_survivable || !verdict.report ||
       !needs_root_cause(*verdict.report->rank))
     return;
   // torchrun picks the earliest failure, by whole seconds, so a tie must not go to a victim.

@@ -172,4 +172,8 @@ std::optional<int> cuda_error_in(const Error& error) {
   return std::nullopt;
 }
 
+bool is_of_other_process(const Record& rank, const format::Xid& xid) {
+  return !rank.gpu.fault && common::meaning_of_xid(xid.number).cause == common::XidCause::program;
+}
+
 }  // namespace ranktrace::analysis

@@ -7,6 +7,9 @@
 
 namespace ranktrace::analysis {
 
+// NVML tells of every process on a GPU, and a fault of this rank's program would have shown.
+bool is_of_other_process(const Record& rank, const format::Xid& xid);
+
 // The sticky error, unless the rank has reset its GPU and gone on.
 const Error* open_fault(const Record& rank);
 

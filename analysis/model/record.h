@@ -8,26 +8,11 @@
 
 #include "analysis/model/gap.h"
 #include "analysis/model/interpreter.h"
+#include "analysis/model/operation.h"
+#include "analysis/model/values.h"
 #include "record/agreement.h"
-#include "record/format.h"
-#include "record/mpi_details.h"
 
 namespace ranktrace::analysis {
-
-namespace format = record::format;
-using record::Channel;
-using record::Element;
-using record::Ending;
-using record::ErrorKind;
-using record::LaunchKind;
-using record::Object;
-using record::OperationKind;
-using record::Purpose;
-using record::RemarkKind;
-using record::Role;
-using record::Runtime;
-using record::Start;
-using record::State;
 
 struct Module {
   std::string path;
@@ -106,54 +91,6 @@ struct Error {
 
   [[nodiscard]] bool has(format::ErrorFlag flag) const { return (flags & flag) != 0; }
   [[nodiscard]] bool has(format::CallFlag flag) const { return (call_flags & flag) != 0; }
-};
-
-struct Operation {
-  uint64_t number = 0;
-  uint64_t parent = 0;
-  uint64_t group = 0;
-  uint64_t sequence = 0;
-  int64_t start_time = 0;
-  int64_t end_time = 0;
-  format::Tag tag;
-  int thread = 0;
-  State state = State::completed;
-  Runtime runtime = Runtime::mpi;
-  std::string name;
-  std::shared_ptr<const Stack> site;
-  std::shared_ptr<const Error> handling;
-  uint32_t stream = 0;  // Equal for the operations of one GPU stream. 0: none, or unknown.
-  Start start_on_gpu = Start::unknown;
-  bool is_understood = true;   // Else a later release wrote it, and its tag and state mean nothing.
-  int64_t gpu_start_time = 0;  // When the start was seen, which an abort may have brought about.
-  uint32_t graph = 0;          // Equal for the operations of one capture. 0: none, or unknown.
-  uint32_t launches = 0;       // How many kernels the rank had launched before, modulo 2^32.
-  uint32_t replay = 0;         // Which replay of that graph it belongs to, from 1. 0: none.
-  std::shared_ptr<const Stack> captured_at;
-  std::shared_ptr<const std::string> part;  // The module or gradient bucket that it serves.
-  uint32_t earlier_tags = 0;                // See `format::Operation`.
-
-  template <typename Detail>
-  [[nodiscard]] std::optional<Detail> detail() const {
-    return format::detail_of<Detail>(tag);
-  }
-  [[nodiscard]] bool is_replayed_with(const Operation& other) const {
-    return replay != 0 && replay == other.replay && graph == other.graph;
-  }
-  // Its start and its end are those of the whole replay, with all of the graph's kernels.
-  [[nodiscard]] bool is_hidden_in_replay() const { return replay != 0 && !has(format::kMarked); }
-  [[nodiscard]] Channel channel() const { return tag.channel(); }
-  [[nodiscard]] bool has(format::OperationFlag flag) const { return (tag.flags & flag) != 0; }
-  [[nodiscard]] bool is_message() const {
-    return channel() == Channel::send || channel() == Channel::receive;
-  }
-  // Its call only enqueues it, and a stream does the work.
-  [[nodiscard]] bool is_on_gpu() const {
-    return runtime != Runtime::mpi && has(format::kNonBlocking);
-  }
-  [[nodiscard]] bool is_open_or_failed() const {
-    return state < State::completed || state == State::failed;
-  }
 };
 
 // Global ranks in a group's order.
@@ -275,6 +212,13 @@ struct Gpu {
   std::shared_ptr<const Error> transport_failure;
 };
 
+// See `format::Pace`.
+struct Pace {
+  std::vector<format::Moment> moments;  // The oldest first.
+  std::shared_ptr<const Stack> collection_site;
+  std::shared_ptr<const Stack> loader_site;
+};
+
 struct Snapshot {
   int64_t time = 0;  // 0 if there is none.
   uint64_t position = 0;
@@ -340,6 +284,8 @@ struct Record {
   format::Ref asked_about_entry = 0;  // Tells one question from the next.
   Gpu gpu;
   Interpreter interpreter;
+  Values values;
+  Pace pace;
   std::array<Snapshot, format::kSnapshotSlots> snapshots;
   std::vector<std::shared_ptr<const Stack>> samples;
 

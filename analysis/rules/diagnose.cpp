@@ -101,6 +101,18 @@ bool over_waits_that_it_explains(const Finding& challenger, const Finding& holde
          (holder.kind == Kind::stuck && holder.culprits == challenger.culprits);
 }
 
+// Whoever stopped the job may have done so because of this.
+bool over_an_interruption(const Finding& /*challenger*/, const Finding& holder) {
+  return holder.kind == Kind::interrupted;
+}
+
+bool over_the_failure_that_it_explains(const Finding& challenger, const Finding& holder) {
+  const bool is_own_end =
+      holder.as<found::Failure>() != nullptr || holder.as<found::LeftEarly>() != nullptr;
+  return over_an_interruption(challenger, holder) ||
+         (is_own_end && holder.witness == challenger.as<found::BadInput>()->failed_rank);
+}
+
 struct Rule {
   Outcome (*find)(const Evidence&);
   bool (*takes_over)(const Finding& challenger, const Finding& holder);
@@ -128,6 +140,9 @@ constexpr std::array kRules{
     Rule{find_lost_node, over_waits_without_a_culprit},
     Rule{find_misuse, never},
     Rule{find_unexplained_end, never},
+    Rule{find_bad_input, over_the_failure_that_it_explains},
+    Rule{find_drift, over_an_interruption},
+    Rule{find_swapped_keys, over_an_interruption},
     Rule{find_straggler, never},
     Rule{find_unchecked, never},
 };

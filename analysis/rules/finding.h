@@ -9,6 +9,7 @@
 #include "analysis/graph/alignment.h"
 #include "analysis/graph/waits.h"
 #include "analysis/rules/call_findings.h"
+#include "analysis/rules/value_findings.h"
 
 namespace ranktrace::analysis {
 
@@ -22,6 +23,7 @@ enum class Kind {
   stuck,
   deadlock,
   straggler,
+  bad_value,
   cuda_error,
   comm_error,
   interrupted,
@@ -29,9 +31,9 @@ enum class Kind {
 };
 
 constexpr std::string_view name_of(Kind kind) {
-  constexpr std::array kNames{"healthy",    "exception",   "crash",     "killed",    "exited",
-                              "mismatch",   "stuck",       "deadlock",  "straggler", "cuda_error",
-                              "comm_error", "interrupted", "incomplete"};
+  constexpr std::array kNames{"healthy",    "exception",  "crash",       "killed",    "exited",
+                              "mismatch",   "stuck",      "deadlock",    "straggler", "bad_value",
+                              "cuda_error", "comm_error", "interrupted", "incomplete"};
   return kNames.at(static_cast<size_t>(kind));
 }
 
@@ -190,7 +192,8 @@ struct Finding {
                       found::Killed, found::MissingStorage, found::Unwinding, found::LeftEarly,
                       found::Mismatch, found::ForgottenMismatch, found::SkippedGroup, found::Stuck,
                       found::LostNode, found::UnexplainedWait, found::TransportFailure,
-                      found::BrokenCommunication, found::StoppedJob, found::Straggler>
+                      found::BrokenCommunication, found::StoppedJob, found::Straggler,
+                      found::BadInput, found::Drift, found::SwappedKeys>
       what;
   Kind kind = Kind::healthy;
   RankSet culprits;
@@ -201,7 +204,8 @@ struct Finding {
   const Error* error = nullptr;
   const Operation* operation = nullptr;  // Gives the location if the error has none.
   const Snapshot* snapshot = nullptr;
-  bool is_at_gpu = false;  // It is the witness's GPU that stands at `operation`.
+  const KeptCall* kept_call = nullptr;  // Holds `operation`, which may have left the ring.
+  bool is_at_gpu = false;               // It is the witness's GPU that stands at `operation`.
 
   Swallowed swallowed;
   bool is_by_habit =

@@ -89,6 +89,15 @@ Outcome find_lost_node(const Evidence& evidence);
 // The job ended badly, and no other rule has found anything.
 Outcome find_unexplained_end(const Evidence& evidence);
 
+// The rank that first gave a NaN or an infinity to a reduction, if the job did not recover.
+Outcome find_bad_input(const Evidence& evidence);
+
+// Results of a collective, or replicas of a model, that differ between the ranks.
+Outcome find_drift(const Evidence& evidence);
+
+// Ranks that go through the same keys in different orders, with a collective for each.
+Outcome find_swapped_keys(const Evidence& evidence);
+
 // A rank that comes last in most steps, at a tenth of the job's time or more.
 Outcome find_straggler(const Evidence& evidence);
 

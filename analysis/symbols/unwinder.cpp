@@ -5,12 +5,16 @@
 #include <utility>
 
 #include "analysis/symbols/elf_session.h"
+#include "analysis/symbols/frame_pointer.h"
 
 namespace ranktrace::analysis {
 namespace {
 
 constexpr size_t kMaxFrames = 20000;
 constexpr pid_t kThread = 1;
+constexpr size_t kX86Registers = 17;
+constexpr size_t kX86FramePointer = 6;
+constexpr size_t kX86StackPointer = 7;
 
 struct Walk {
   const MachineState& state;
@@ -54,8 +58,6 @@ int visit_frame(Dwfl_Frame* frame, void* argument) {
 // A call through a bad pointer faults before the callee has a frame, so the caller is one step
 // away.
 void step_out_of_bad_call(Walk& walk) {
-  constexpr size_t kX86Registers = 17;
-  constexpr size_t kX86StackPointer = 7;
   constexpr size_t kArmLinkRegister = 30;
   uint64_t caller = 0;
   if (walk.registers.size() == kX86Registers) {
@@ -67,6 +69,24 @@ void step_out_of_bad_call(Walk& walk) {
   }
   walk.found.emplace_back(walk.program_counter, true);
   walk.program_counter = caller - 1;
+}
+
+// For a walk that may have ended for want of it. It counts only if a return address lies above it.
+bool find_frame_pointer(Dwfl* dwfl, Walk& walk) {
+  if (walk.registers.size() != kX86Registers || walk.registers[kX86FramePointer] != 0 ||
+      walk.found.empty())
+    return false;
+  const auto [address, is_exact] = walk.found.back();
+  const auto distance = distance_to_frame_pointer(dwfl, is_exact ? address : address - 1);
+  uint64_t stack_pointer = walk.registers[kX86StackPointer];
+  uint64_t word = 0;
+  while (!is_exact && word != address && read_word(walk.state, stack_pointer, word))
+    stack_pointer += sizeof word;
+  if (!distance || !read_word(walk.state, stack_pointer + *distance + sizeof word, word) ||
+      !walk.state.frame_at(word, true).module)
+    return false;
+  walk.registers[kX86FramePointer] = stack_pointer + *distance;
+  return true;
 }
 
 std::set<uint64_t> words_of(const MachineState& state) {
@@ -100,6 +120,10 @@ std::vector<NativeFrame> unwind(const MachineState& state, std::set<std::string>
   if (!state.faulting_frame().module) step_out_of_bad_call(walk);
   if (dwfl_attach_state(dwfl, nullptr, kThread, &kThreadCallbacks, &walk)) {
     dwfl_getthread_frames(dwfl, kThread, visit_frame, &walk);
+    if (find_frame_pointer(dwfl, walk)) {
+      walk.found.clear();
+      dwfl_getthread_frames(dwfl, kThread, visit_frame, &walk);
+    }
   }
 
   std::vector<NativeFrame> frames;

@@ -3,7 +3,9 @@
 #include <cstring>
 #include <utility>
 
+#include "collectives/mpi/buffer_checks.h"
 #include "collectives/mpi/probing.h"
+#include "collectives/values/checks.h"
 
 namespace ranktrace::collectives::mpi {
 namespace {
@@ -46,7 +48,10 @@ Future Call::begin(Group* group, const Tag& tag) {
 }
 
 Future Call::begin(const Description& description) {
-  return description.is_void() ? Future() : begin(description.group(), description.tag());
+  if (description.is_void()) return {};
+  const Future future = begin(description.group(), description.tag());
+  if (description.tag().kind < record::OperationKind::send) check_buffers(future, description);
+  return future;
 }
 
 int Call::finish(int result) {
@@ -57,6 +62,7 @@ int Call::finish(int result) {
   for (const Future& future : begun_) {
     if (future.number() != 0) future.finish(true);
   }
+  if (values::checks() == values::ValueChecks::all) check_result_of(begun_[0]);
   return result;
 }
 

@@ -131,7 +131,9 @@ void Description::describe(const Side& side, format::Buffer& buffer) {
   }
   if (side.counts.is_array()) return describe_blocks(side, buffer);
   const int64_t count = times(side.counts.at(0), blocks_of(side.per));
-  buffer = buffer_of(side, count, count > 0 ? describe_datatype(side.type) : Datatype{});
+  const Datatype type = count > 0 ? describe_datatype(side.type) : Datatype{};
+  buffer = buffer_of(side, count, type);
+  if (!type.is_derived) plain_buffers_[&buffer == &tag_.send ? 0 : 1] = side.buffer;
 }
 
 [[gnu::noinline]] void Description::describe_blocks(const Side& side, format::Buffer& buffer) {
@@ -143,6 +145,9 @@ void Description::describe(const Side& side, format::Buffer& buffer) {
     const Datatype type = count > 0 ? describe_datatype(side.type) : Datatype{};
     buffer = buffer_of(side, count, type);
     digest = weighted * static_cast<uint32_t>(type.bytes());
+    // Its blocks follow each other.
+    if (tag_.kind == record::OperationKind::reduce_scatter && !type.is_derived)
+      plain_buffers_[0] = side.buffer;
     if (communicator_.rank < blocks)
       own_bytes = times(side.counts.at(communicator_.rank), type.bytes());
   } else {

@@ -81,6 +81,10 @@ class Description {
   [[nodiscard]] const Tag& tag() const { return tag_; }
   [[nodiscard]] Group* group() const { return communicator_.group; }
 
+  // Null for a side that is unused or in place, has a derived type, or may have gaps.
+  [[nodiscard]] const void* plain_input() const { return plain_buffers_[0]; }
+  [[nodiscard]] const void* plain_output() const { return plain_buffers_[1]; }
+
   // A message to or from MPI_PROC_NULL.
   [[nodiscard]] bool is_void() const { return is_void_; }
 
@@ -92,6 +96,7 @@ class Description {
 
   Communicator communicator_;
   Tag tag_;
+  std::array<const void*, 2> plain_buffers_{};
   int root_ = 0;
   bool is_void_ = false;
 };

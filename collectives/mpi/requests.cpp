@@ -6,6 +6,7 @@
 
 #include "collectives/groups.h"
 #include "collectives/handle_table.h"
+#include "collectives/mpi/buffer_checks.h"
 #include "collectives/mpi/construction.h"
 #include "collectives/mpi/probing.h"
 #include "collectives/mpi/remarks.h"
@@ -223,6 +224,7 @@ void Awaited::complete(int index, bool succeeded) {
   if (index < 0 || static_cast<size_t>(index) >= items_.size()) return;
   const Item item = items_[index];
   Future(item.operation).finish(succeeded);
+  if (succeeded) check_result_of(Future(item.operation));
   if (item.partner != 0) Future(item.partner).finish(succeeded);
   // MPI may already have given the handle to another thread's new request.
   auto finished = requests.take_if(item.handle, [&](const Request& request) {

@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "common/gpu_errors.h"
+#include "common/numbers.h"
 #include "cuda/abi.h"
 #include "record/vocabulary.h"
 
@@ -42,6 +43,7 @@ struct Datatype {
   std::string_view name;
   record::Element element;
   uint32_t size;
+  common::NumberFormat format;
 };
 
 // Both are in NCCL's order.
@@ -52,12 +54,12 @@ inline constexpr auto kDatatypes = std::to_array<Datatype>({
     {"ncclUint32", record::Element::unsigned_integer, 4},
     {"ncclInt64", record::Element::signed_integer, 8},
     {"ncclUint64", record::Element::unsigned_integer, 8},
-    {"ncclFloat16", record::Element::floating, 2},
-    {"ncclFloat32", record::Element::floating, 4},
-    {"ncclFloat64", record::Element::floating, 8},
-    {"ncclBfloat16", record::Element::brain_floating, 2},
-    {"ncclFloat8e4m3", record::Element::floating, 1},
-    {"ncclFloat8e5m2", record::Element::floating, 1},
+    {"ncclFloat16", record::Element::floating, 2, common::kFloat16},
+    {"ncclFloat32", record::Element::floating, 4, common::kFloat32},
+    {"ncclFloat64", record::Element::floating, 8, common::kFloat64},
+    {"ncclBfloat16", record::Element::brain_floating, 2, common::kBfloat16},
+    {"ncclFloat8e4m3", record::Element::floating, 1, common::kFloat8e4m3},
+    {"ncclFloat8e5m2", record::Element::floating, 1, common::kFloat8e5m2},
 });
 inline constexpr std::array kReductions{record::Reduction::sum, record::Reduction::product,
                                         record::Reduction::max, record::Reduction::min,

@@ -3,6 +3,7 @@
 #include "collectives/nccl/description.h"
 #include "collectives/nccl/hook.h"
 #include "collectives/nccl/issued.h"
+#include "collectives/values/checks.h"
 #include "cuda/completion.h"
 #include "cuda/modes.h"
 #include "plugin/failures/polling.h"
@@ -22,9 +23,11 @@ int traced(const Call& call, const Arguments& arguments, Comm comm, Stream strea
   // torch has checked its own tensors, and a graph's memory need not exist while it is captured.
   const bool asks_driver = cuda::modes().runtime && group != nullptr &&
                            enclosing_operation().number() == 0 && !cuda::is_capturing(stream);
-  const Future future = call.begin(group, describe(arguments, group, asks_driver),
-                                   cuda::stream_id(stream, on.context));
-  const Issued issued{future, group, comm, stream, on.context, !asks_driver};
+  const Tag tag = describe(arguments, group, asks_driver);
+  const Future future = call.begin(group, tag, cuda::stream_id(stream, on.context));
+  const Issued issued{
+      future, group, comm, stream, on.context, !asks_driver, contents_of(arguments, tag, group)};
+  values::check_keys(future);
   const std::optional<cuda::Track> track = before_issue(issued);
   const int result = call.checked(call(passed...), Purpose::work);
   after_issue(issued, track, result);

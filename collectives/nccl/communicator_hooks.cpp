@@ -5,9 +5,12 @@
 #include "collectives/nccl/description.h"
 #include "collectives/nccl/hook.h"
 #include "collectives/nccl/issued.h"
+#include "collectives/values/checks.h"
 #include "common/hash.h"
 #include "cuda/completion.h"
 #include "cuda/devices.h"
+#include "cuda/modes.h"
+#include "cuda/value_checks.h"
 #include "plugin/failures/polling.h"
 
 namespace ranktrace::collectives::nccl {
@@ -35,6 +38,10 @@ int give_birth(const Call& call, Birth birth, Group* on, Kind kind, Passed... pa
   before_birth(birth.where);
   plugin::Session* session = plugin::current_session();
   if (session != nullptr) cuda::note_current_device(*session);
+  // NCCL is about to load its own kernels, and none of them can be running yet.
+  if (kind == Kind::init && session != nullptr && !has_communicators() && cuda::modes().events &&
+      values::checks() != values::ValueChecks::off)
+    cuda::prepare_checks();
   birth.future = call.begin(on, {.kind = kind});
   birth.communicator.library = call.real();
   const int result = call.checked(call(passed...), Purpose::work);

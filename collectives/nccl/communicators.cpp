@@ -48,6 +48,8 @@ std::optional<Communicator> find_communicator(Comm comm) {
   return communicators.find(reinterpret_cast<uintptr_t>(comm));
 }
 
+bool has_communicators() { return live_count.load() != 0; }
+
 bool remove_communicator(Comm comm) {
   const auto removed = communicators.take(reinterpret_cast<uintptr_t>(comm));
   return removed && live_count.fetch_sub(1) == 1;

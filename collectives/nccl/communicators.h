@@ -21,6 +21,7 @@ struct Communicator {
 Group* add_nccl_group(uint64_t id, int rank, int size);
 
 void add_communicator(Comm comm, const Communicator& communicator);
+bool has_communicators();
 std::optional<Communicator> find_communicator(Comm comm);
 
 // True if it was the last. Its group stays as it is.

@@ -1,6 +1,7 @@
 #include "collectives/nccl/description.h"
 
 #include "collectives/storage.h"
+#include "collectives/values/checks.h"
 #include "cuda/driver.h"
 
 namespace ranktrace::collectives::nccl {
@@ -80,6 +81,23 @@ Tag describe(const Arguments& arguments, const Group* group, bool asks_driver) {
     tag.flags |= record::format::kLocal;
   }
   return tag;
+}
+
+Contents contents_of(const Arguments& arguments, const Tag& tag, const Group* group) {
+  const auto index = static_cast<size_t>(arguments.datatype);
+  if (values::checks() == values::ValueChecks::off || group == nullptr || group->size < 2 ||
+      index >= kDatatypes.size())
+    return {};
+  const auto numbers = [&](bool is_wanted, const void* address, const Buffer& buffer) {
+    const Storage storage =
+        buffer.storage == Storage::in_place ? tag.receive.storage : buffer.storage;
+    return is_wanted && storage == Storage::present
+               ? common::Numbers{address, static_cast<uint64_t>(buffer.count) * buffer.element_size,
+                                 kDatatypes[index].format}
+               : common::Numbers{};
+  };
+  return {numbers(values::is_reduction(tag.kind), arguments.send, tag.send),
+          numbers(values::checks() == values::ValueChecks::all, arguments.receive, tag.receive)};
 }
 
 }  // namespace ranktrace::collectives::nccl

@@ -24,4 +24,12 @@ struct Arguments {
 // `group` is null if it is unknown. With `asks_driver`, buffers that are not null are looked up.
 Tag describe(const Arguments& arguments, const Group* group, bool asks_driver);
 
+// What the value checks may read. A side has no bytes if they may not.
+struct Contents {
+  common::Numbers input;
+  common::Numbers result;
+};
+
+Contents contents_of(const Arguments& arguments, const Tag& tag, const Group* group);
+
 }  // namespace ranktrace::collectives::nccl

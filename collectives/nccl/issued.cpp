@@ -7,6 +7,7 @@
 #include "collectives/nccl/graphs.h"
 #include "collectives/nccl/pace.h"
 #include "collectives/nccl/starts.h"
+#include "collectives/values/checks.h"
 #include "cuda/driver.h"
 #include "cuda/modes.h"
 
@@ -67,6 +68,16 @@ void follow_to_start(const cuda::Track& track, std::span<const uint64_t> numbers
   track.follow(numbers, note_start);
 }
 
+void check_input(const Issued& issued, const cuda::Track& track) {
+  if (issued.contents.input.bytes != 0)
+    values::check_input(issued.future, 0, issued.contents.input, &track);
+}
+
+void check_result(const Issued& issued, const cuda::Track& track) {
+  if (issued.contents.result.bytes != 0)
+    values::check_result(issued.future, 0, issued.contents.result, &track);
+}
+
 // A default stream's handle means the communicator's GPU to NCCL, and the thread's to us.
 bool can_follow(const Issued& issued) {
   return reinterpret_cast<uintptr_t>(issued.stream) > cuda::kPerThreadStream ||
@@ -79,25 +90,29 @@ bool is_still_posted(const Issued& issued) {
   return operation != nullptr && operation->state == State::posted;
 }
 
-// One event serves all the chosen operations on a stream.
+// One event serves all the chosen operations on a stream. Their results are there to be checked
+// only if the job has put nothing else on the stream since.
 template <typename Choose>
-void follow_each(Choose choose) {
+void follow_each(Choose choose, bool has_results = true) {
   while (true) {
     const auto first = std::find_if(list.span().begin(), list.span().end(), choose);
     if (first == list.span().end()) return;
     Stream stream = first->issued.stream;
     Batch numbers;
     size_t count = 0;
+    std::optional<cuda::Track> track;
     take_each([&](const Entry& entry) {
       if (count == numbers.size() || entry.issued.stream != stream || !choose(entry)) return false;
       if (is_still_posted(entry.issued) && can_follow(entry.issued)) {
         numbers[count++] = entry.issued.future.number();
+        if (!track) track.emplace(stream);
+        if (has_results) check_result(entry.issued, *track);
       } else {
         entry.issued.future.advance(State::untracked);
       }
       return true;
     });
-    if (count != 0) follow_to_end(cuda::Track(stream), std::span(numbers).first(count));
+    if (track) follow_to_end(*track, std::span(numbers).first(count));
   }
 }
 
@@ -110,15 +125,18 @@ void mark_starts_on_one_stream(std::span<Entry> entries) {
   Stream stream = entries.front().issued.stream;
   Batch numbers;
   size_t count = 0;
+  std::optional<cuda::Track> track;
   for (Entry& entry : entries) {
     if (count == numbers.size()) break;
     if (entry.issued.stream != stream || !needs_start_marker(entry)) continue;
     entry.has_start_marker = true;
     if (is_still_posted(entry.issued) && can_follow(entry.issued)) {
       numbers[count++] = entry.issued.future.number();
+      if (!track) track.emplace(stream);
+      check_input(entry.issued, *track);
     }
   }
-  if (count != 0) follow_to_start(cuda::Track(stream), std::span(numbers).first(count));
+  if (track) follow_to_start(*track, std::span(numbers).first(count));
 }
 
 template <typename Choose>
@@ -149,6 +167,7 @@ std::optional<cuda::Track> before_issue(const Issued& issued) {
   const uint64_t number = issued.future.number();
   if (number == 0 || is_in_group() || !can_follow(issued)) return std::nullopt;
   const cuda::Track track(issued.stream, issued.may_be_captured);
+  check_input(issued, track);
   follow_to_start(track, {&number, 1});
   return track;
 }
@@ -162,6 +181,7 @@ void after_issue(const Issued& issued, const std::optional<cuda::Track>& track, 
     forget_start(number);
   } else if (result == kSuccess && !is_in_group()) {
     if (!track) return issued.future.advance(State::untracked);
+    check_result(issued, *track);
     follow_to_end(*track, {&number, 1});
   } else {
     issued.future.advance(State::posted);
@@ -205,7 +225,8 @@ void overtake_issued_on(Comm comm, std::optional<Stream> live_stream) {
     return entry.issued.comm == comm && !entry.is_in_open_group;
   };
   follow_each(
-      [&](const Entry& entry) { return is_launched(entry) && entry.issued.stream == live_stream; });
+      [&](const Entry& entry) { return is_launched(entry) && entry.issued.stream == live_stream; },
+      false);
   end_each(State::untracked, false, is_launched);
 }
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "collectives/nccl/abi.h"
+#include "collectives/nccl/description.h"
 #include "collectives/operation.h"
 #include "cuda/completion.h"
 
@@ -15,6 +16,7 @@ struct Issued {
   Stream stream;
   cuda::Context context;  // The communicator's.
   bool may_be_captured;   // False if the driver has said, for this call, that it is not.
+  Contents contents;
 };
 
 void enter_group();

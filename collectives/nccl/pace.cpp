@@ -9,6 +9,7 @@
 #include "collectives/nccl/starts.h"
 #include "common/hash.h"
 #include "common/timing.h"
+#include "plugin/pace.h"
 
 namespace ranktrace::collectives::nccl {
 namespace {
@@ -53,14 +54,8 @@ const format::Operation* as_meeting(uint64_t number) {
 }
 
 format::Checkpoint* next_slot(Session& session) {
-  plugin::Ref& ref = session.header().progress.checkpoints;
-  if (ref == 0) {
-    shared(ref).store(
-        session.writer
-            .allocate(format::EntryKind::checkpoints, sizeof(Table), plugin::Priority::routine)
-            .ref);
-  }
-  auto* table = session.writer.edit<Table>(ref);
+  auto* table = session.writer.table<Table>(session.header().progress.checkpoints,
+                                            format::EntryKind::checkpoints);
   // By a hash, so that no group of several that take turns stays on the lowest level.
   const uint64_t chance = common::mix(0, ++checkpoints_made) >> 32;
   const size_t level = std::min<size_t>(std::countr_zero(chance), kLevels - 1);
@@ -86,6 +81,7 @@ void count_time(Session& session, std::span<const cuda::Front> fronts, uint32_t 
   }
   if (is_inside) {
     totals.in_operations += elapsed;
+    shared(session.header().pace.waited).fetch_add(elapsed * common::kMillisecond);
   } else if (!fronts.empty() || shared(session.header().watch.cuda_calls).load() != 0) {
     totals.computing += elapsed;
   }
@@ -95,9 +91,10 @@ void count_time(Session& session, std::span<const cuda::Front> fronts, uint32_t 
 
 void note_end_on_gpu(uint64_t operation) {
   Session& session = *plugin::current_session();
+  const int64_t now = common::now();
+  plugin::note_moment(session, now);
   const format::Operation* meeting = as_meeting(operation);
   if (meeting == nullptr) return;
-  const int64_t now = common::now();
   uint64_t* last = counter_of(session, kLastCheckpoint, meeting->group);
   const uint64_t* waited = counter_of(session, kWaited, meeting->group);
   if (last == nullptr || waited == nullptr ||
@@ -112,7 +109,7 @@ void note_end_on_gpu(uint64_t operation) {
                                 .computing = totals.computing,
                                 .name = meeting->name,
                                 .site = meeting->site};
-  checkpoint.check = checkpoint.expected_check();
+  checkpoint.check = format::check_of(checkpoint);
   if (format::Checkpoint* slot = next_slot(session)) *slot = checkpoint;
 }
 

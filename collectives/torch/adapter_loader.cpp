@@ -5,10 +5,12 @@
 #include "collectives/nccl/aborts.h"
 #include "collectives/torch/process_groups.h"
 #include "collectives/torch/waits.h"
+#include "collectives/values/checks.h"
 #include "common/adapter_cache.h"
 #include "common/settings.h"
 #include "common/timing.h"
 #include "plugin/binding/lookup.h"
+#include "plugin/pace.h"
 #include "plugin/stacks/backward.h"
 
 namespace ranktrace::collectives::torch {
@@ -20,7 +22,8 @@ uint64_t begin(const TorchCall& call, const Tag& tag) {
   const Origin origin{.runtime = record::Runtime::torch,
                       .name = call.name,
                       .caller = RANKTRACE_CALLER,
-                      .part = call.part};
+                      .part = call.part,
+                      .is_in_background = call.is_in_background};
   return begin_operation(origin, find_process_group(call.process_group, call.is_on_cpu), tag)
       .number();
 }
@@ -58,6 +61,21 @@ bool hand_over(uint64_t operation) {
   return true;
 }
 
+// On a GPU, the checks are made on the NCCL calls within the operation.
+WantedChecks begin_checks(uint64_t number, bool is_on_cpu) {
+  const auto* operation = find_operation(Future(number));
+  if (values::checks() == values::ValueChecks::off || operation == nullptr) return {};
+  const bool checks_all = values::checks() == values::ValueChecks::all;
+  if (checks_all) values::check_keys(Future(number));
+  return {is_on_cpu && values::is_reduction(operation->tag.kind),
+          is_on_cpu && checks_all && values::has_common_result(operation->tag)};
+}
+
+void note_scaler_update() {
+  if (const plugin::Session* session = plugin::current_session())
+    record::shared(session->header().values.scaler_updates).fetch_add(1);
+}
+
 constexpr Host kHost{
     begin,
     name_part,
@@ -65,9 +83,20 @@ constexpr Host kHost{
     [](uint64_t operation, record::State state) { Future(operation).advance(state); },
     abandon,
     note_work,
+    note_wait_for,
     hand_over,
     nccl::note_torch_gives_up,
     plugin::note_optimizer_step,
+    note_scaler_update,
+    [](int64_t start) { plugin::note_pause(plugin::Pause::batch, start, RANKTRACE_CALLER); },
+    begin_checks,
+    [](uint64_t operation, uint32_t piece, const common::Numbers& numbers) {
+      values::check_input(Future(operation), piece, numbers, nullptr);
+    },
+    [](uint64_t operation, uint32_t piece, const common::Numbers& numbers) {
+      values::check_result(Future(operation), piece, numbers, nullptr);
+    },
+    values::enter_bucket,
 };
 
 }  // namespace

@@ -4,6 +4,8 @@
 #include <cstdint>
 #include <string_view>
 
+#include "collectives/values/bucket.h"
+#include "common/numbers.h"
 #include "record/format.h"
 
 namespace ranktrace::collectives::torch {
@@ -30,6 +32,13 @@ struct TorchCall {
   const void* process_group;
   bool is_on_cpu;  // A group may have another back end for each kind of device.
   record::format::Ref part;
+  bool is_in_background;  // The caller works on until it waits for it.
+};
+
+// Which checks of `values/checks.h` an operation on the CPU gets.
+struct WantedChecks {
+  bool of_input;
+  bool of_result;
 };
 
 struct Host {
@@ -49,6 +58,7 @@ struct Host {
 
   // A wait on this Work is one for that operation.
   void (*note_work)(const void* work, uint64_t operation);
+  void (*note_wait)(uint64_t operation);
 
   // True if the operation is on a GPU that the plugin does not follow, so that torch's word on its
   // end is wanted.
@@ -58,6 +68,13 @@ struct Host {
   void (*give_up)();
 
   void (*note_optimizer_step)();
+  void (*note_scaler_update)();
+  void (*note_batch)(int64_t start);  // A DataLoader has given one, which was asked for then.
+
+  WantedChecks (*begin_checks)(uint64_t operation, bool is_on_cpu);
+  void (*check_input)(uint64_t operation, uint32_t piece, const common::Numbers& numbers);
+  void (*check_result)(uint64_t operation, uint32_t piece, const common::Numbers& numbers);
+  const values::Bucket* (*enter_bucket)(const values::Bucket* bucket);
 };
 
 struct Adapter {
@@ -75,6 +92,9 @@ struct Adapter {
 
   // Defines the operator by which Python hands over the Work of a call on a back end.
   bool (*offer_to_follow)();
+
+  // For a parameter under DDP, by the address of its TensorImpl.
+  void (*name_parameter)(const void* tensor, std::string_view name);
 };
 
 // Returns null if the adapter cannot serve this torch.

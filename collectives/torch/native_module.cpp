@@ -4,6 +4,7 @@
 #include "collectives/torch/fallback_values.h"
 #include "collectives/torch/process_groups.h"
 #include "collectives/torch/waits.h"
+#include "collectives/values/checks.h"
 #include "common/hash.h"
 #include "plugin/python/raises/lifetimes.h"
 
@@ -53,7 +54,11 @@ Object* start_world(Object* /*self*/, Object* arguments) {
       valid ? plugin::become_rank(plugin::launch_as(rank, size, rendezvous)) : nullptr;
   if (session == nullptr) return number(0);
   session->note(format::kTorchFolder, torch_folder);
-  if (adapter() == nullptr) session->note(format::kTorchFallback);
+  if (adapter() == nullptr) {
+    session->note(format::kTorchFallback);
+    // Without the adapter, a loss scaler's overflow could not be told from a fault.
+    values::turn_off();
+  }
   plugin::python::watch_raises();
   begin_world(rank, size);
   return number(1);
@@ -101,7 +106,8 @@ Object* begin(Object* /*self*/, Object* arguments) {
     builder.name_argument(position, api()->as_text(api()->tuple_item(names, position)));
   const Tag tag = builder.tag(FallbackValues(values));
   if (api()->has_error() != nullptr) return nullptr;
-  return number(host().begin({kSchemas[index].name, address(group), is_on_cpu != 0, 0}, tag));
+  return number(
+      host().begin({kSchemas[index].name, address(group), is_on_cpu != 0, 0, false}, tag));
 }
 
 Object* offer_to_follow(Object* /*self*/, Object* /*arguments*/) {

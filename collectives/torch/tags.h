@@ -93,6 +93,10 @@ class TagBuilder {
     if (int* known = position_for(name)) *known = position;
   }
 
+  // The positions of the arguments that hold the input and the result; negative if there are none.
+  [[nodiscard]] constexpr int input() const { return in_place_ != kAbsent ? in_place_ : input_; }
+  [[nodiscard]] constexpr int result() const { return in_place_ != kAbsent ? in_place_ : output_; }
+
   template <typename Values>
   [[nodiscard]] record::format::Tag tag(const Values& values) const {
     record::format::Tag tag;

@@ -1,6 +1,7 @@
 // The functions of torch that the plugin interposes, but for its waits.
 #include "collectives/torch/adapter_loader.h"
 #include "collectives/torch/native_module.h"
+#include "collectives/torch/training.h"
 #include "common/files.h"
 #include "common/settings.h"
 #include "plugin/failures/signals.h"
@@ -56,6 +57,7 @@ void on_torch_loaded(std::string_view library) {
   if (python::api() == nullptr) return;
   python::watch_raises();
   python::add_native_module("_ranktrace_native_torch", native_methods());
+  python::add_native_module("_ranktrace_native_training", training_methods());
   python::call("_ranktrace_torch", "install");
 }
 

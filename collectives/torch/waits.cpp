@@ -51,6 +51,11 @@ void note_wait_for(uint64_t operation) {
   if (session == nullptr || operation == 0) return;
   if (auto* slot = session->writer.find_operation(operation)) {
     shared(slot->tag.flags).fetch_or(record::format::kWaitedFor);
+    if (slot->busy_time == record::format::kNeverAwaited &&
+        shared(slot->state).load() < record::State::completed) {
+      shared(slot->busy_time)
+          .store(std::min<int64_t>((common::now() - slot->start_time) / 1000, INT32_MAX));
+    }
     Future(operation).advance(record::State::awaited);
   }
 }

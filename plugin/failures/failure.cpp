@@ -9,6 +9,7 @@
 #include "plugin/failures/polling.h"
 #include "plugin/failures/raw_report.h"
 #include "plugin/identity/process_facts.h"
+#include "plugin/monitor.h"
 #include "plugin/python/handled.h"
 #include "plugin/stacks/side_stack.h"
 #include "plugin/stacks/stacks.h"
@@ -135,6 +136,8 @@ void fail(Session& session, format::Error error, const ucontext_t* context) {
   }
 
   failing_thread.store(thread_id());
+  // A check on a GPU may have found the NaN at which the job fails.
+  if (shared(session.header().gpu.poll_time).load() != 0) run_monitor_now(timing::kMonitorPass);
   const std::string_view trouble = print_watchers_report(session.folder, session.header());
   if (!trouble.empty()) {
     NativeFrames at_signal;

@@ -168,7 +168,7 @@ bool has_no_stack_for(const Action& jobs, const Fault& fault) {
 
 void on_fault(Watched& watched, siginfo_t* info, ucontext_t* context) {
   if (watched.signal == SIGBUS && info->si_code > 0 && outlive_record_at(info->si_addr)) return;
-  recover_from_own_fault();
+  if (info->si_code > 0) recover_from_own_fault(*context);
   Fault fault{&fault,
               watched.signal,
               info->si_code,

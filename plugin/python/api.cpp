@@ -58,7 +58,9 @@ const Api* find_api() {
       find(api.tuple_item, "PyTuple_GetItem") && find(api.as_long, "PyLong_AsLong") &&
       find(api.as_text, "PyUnicode_AsUTF8") && find(api.has_error, "PyErr_Occurred") &&
       find(api.type_slot, "PyType_GetSlot") && find(api.release, "Py_DecRef") &&
-      find(api.fetch_error, "PyErr_Fetch") && find(api.restore_error, "PyErr_Restore");
+      find(api.cell_type, "PyCell_Type") && find(api.dictionary_type, "PyDict_Type") &&
+      find(api.next_item, "PyDict_Next") && find(api.fetch_error, "PyErr_Fetch") &&
+      find(api.restore_error, "PyErr_Restore");
   if (!complete) return nullptr;
   api.layout = layout_of(version());
   if (const auto module = module_at(reinterpret_cast<const void*>(api.evaluate)))

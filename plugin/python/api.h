@@ -25,6 +25,8 @@ struct Api {
   const void* string_type;
   const void* none;
   const void* integer_type;
+  const void* cell_type;
+  const void* dictionary_type;
   Object* type_type;
   Object** base_exception;
   Object** system_exit;
@@ -45,6 +47,7 @@ struct Api {
   int (*add_functions)(Object* module, const Method*);
   Object* (*builtins)();
   int (*set_item)(Object* dictionary, const char* key, Object* value);
+  int (*next_item)(const void* dictionary, ssize_t* position, const void** key, const void** value);
   Object* (*system_attribute)(const char* name);
   Object* (*call_method)(Object*, const char* name, const char* format, ...);
   int (*parse)(Object* tuple, const char* format, ...);

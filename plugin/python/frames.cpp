@@ -206,6 +206,16 @@ const void* first_thread_beside(const void* thread) {
 
 const void* thread_after(const void* thread) { return field(thread, kThreadNext); }
 
+size_t list_raw_frames(std::span<const void*> frames) {
+  const void* thread = readable_thread();
+  size_t count = 0;
+  for (const void* frame = thread == nullptr ? nullptr : innermost_frame(thread);
+       frame != nullptr && count < frames.size(); frame = field(frame, layout().frame_previous)) {
+    if (!is_shim(frame) && code_of(frame) != nullptr) frames[count++] = frame;
+  }
+  return count;
+}
+
 void note_main_thread() {
   if (gettid() == getpid() && api()->layout != nullptr) main_thread = api()->this_thread();
 }

@@ -52,6 +52,9 @@ bool may_catch(const void* thread);
 const void* first_thread_beside(const void* thread);
 const void* thread_after(const void* thread);
 
+// The interpreter frames of the calling thread, innermost first. Returns how many it has filled in.
+size_t list_raw_frames(std::span<const void*> frames);
+
 // Null unless `frame`, an interpreter frame, runs Python code.
 const void* code_of(const void* frame);
 

@@ -33,15 +33,17 @@ struct Layout {
   int exception_traceback;
   int tuple_items;
   int thread_id;  // Its pthread_t.
+  int frame_variables;
+  int frame_namespace;  // The dictionary of a module's frame.
 };
 
 // clang-format off
 inline constexpr std::array kLayouts{
-    Layout{10, 24, kAbsent, 144,  96, 8, 24, 24, 32, 96, kAbsent, kAbsent, 104, 112, 40, 120, kAbsent, 48, 72, 32, 24, 176},
-    Layout{11, 56,       8, 120, 104, 0,  8, 48, 32, 56,      68, kAbsent, 112, 120, 72, 136,     184, 48, 72, 40, 24, 152},
-    Layout{12, 56,       0, 104,  96, 0,  8,  8,  0, 56, kAbsent,      70, 112, 120, 68, 136,     192, 40, 56, 40, 24, 136},
-    Layout{13, 72, kAbsent, 120, 112, 0,  8,  8,  0, 56, kAbsent,      70, 112, 120, 68, 136,     200, 40, 56, 40, 24, 152},
-    Layout{14, 72, kAbsent, 120, 112, 0,  8,  8,  0, 56, kAbsent,      74, 112, 120, 68, 136,     208, 40, 56, 40, 32, 152},
+    Layout{10, 24, kAbsent, 144,  96, 8, 24, 24, 32, 96, kAbsent, kAbsent, 104, 112, 40, 120, kAbsent, 48, 72, 32, 24, 176, 352, 56},
+    Layout{11, 56,       8, 120, 104, 0,  8, 48, 32, 56,      68, kAbsent, 112, 120, 72, 136,     184, 48, 72, 40, 24, 152,  72, 24},
+    Layout{12, 56,       0, 104,  96, 0,  8,  8,  0, 56, kAbsent,      70, 112, 120, 68, 136,     192, 40, 56, 40, 24, 136,  72, 40},
+    Layout{13, 72, kAbsent, 120, 112, 0,  8,  8,  0, 56, kAbsent,      70, 112, 120, 68, 136,     200, 40, 56, 40, 24, 152,  72, 40},
+    Layout{14, 72, kAbsent, 120, 112, 0,  8,  8,  0, 56, kAbsent,      74, 112, 120, 68, 136,     208, 40, 56, 40, 32, 152,  80, 40},
 };
 // clang-format on
 
@@ -67,6 +69,9 @@ inline constexpr int kTracebackFrame = 24;
 inline constexpr int kTracebackInstruction = 32;
 inline constexpr int kFrameObjectFrame = 24;
 inline constexpr int kFunctionDefinition = 16;
+inline constexpr int kCellContent = 16;
+inline constexpr int kCodeVariables = 96;  // From 3.11; the next in 3.10.
+inline constexpr int kCodeVariablesBefore311 = 72;
 inline constexpr int kCodeExceptionTable = 40;  // From 3.11.
 inline constexpr int kFrameOpenBlocks = 104;    // In 3.10.
 inline constexpr int kFirstShimOwner = 3;       // Such a frame marks a call from native code.

@@ -1,4 +1,6 @@
 #include "plugin/python/native_module.h"
+#include "common/clock.h"
+#include "plugin/pace.h"
 
 #include "plugin/failures/ends.h"
 #include "plugin/failures/failure.h"
@@ -173,7 +175,22 @@ Object* watch_worker(Object* /*self*/, Object* /*arguments*/) {
   return none();
 }
 
-constexpr std::array<Method, 15> kMethods{{{"watch_worker", watch_worker},
+// Python calls this with "start" and "stop" around each collection.
+Object* time_collection(Object* /*self*/, Object* arguments) {
+  static int64_t start = 0;
+  const char* phase = nullptr;
+  Object* details = nullptr;
+  if (api()->parse(arguments, "sO", &phase, &details) == 0) return nullptr;
+  if (std::string_view(phase) == "start") {
+    start = common::now();
+  } else if (start != 0) {
+    note_pause(Pause::collection, std::exchange(start, 0), RANKTRACE_CALLER);
+  }
+  return none();
+}
+
+constexpr std::array<Method, 16> kMethods{{{"watch_worker", watch_worker},
+                                           {"time_collection", time_collection},
                                            {"resign", resign},
                                            {"load", load},
                                            {"has_record", has_record},

@@ -11,6 +11,7 @@ enum class Owner : uint8_t { unknown, autograd, other };
 
 std::atomic<Ref> latest_call = 0;
 std::atomic<bool> has_new_gradients = false;
+std::atomic<uint32_t> backward_passes = 0;
 thread_local Owner owner = Owner::unknown;
 
 [[gnu::noinline]] Owner find_owner() {
@@ -30,7 +31,9 @@ bool is_thread_of_autograd() {
 void note_backward_call(Session& session, Caller caller) {
   has_new_gradients.store(true, std::memory_order_relaxed);
   // A pass within a pass, as checkpointing makes one, belongs to the outer call.
-  if (!is_thread_of_autograd()) latest_call.store(call_site(session, caller));
+  if (is_thread_of_autograd()) return;
+  backward_passes.fetch_add(1, std::memory_order_relaxed);
+  latest_call.store(call_site(session, caller));
 }
 
 void note_optimizer_step() {
@@ -39,6 +42,11 @@ void note_optimizer_step() {
   auto& [count, ring] = session->header().interpreter.steps;
   record::shared(ring[count % ring.size()]).store(session->writer.position());
   record::shared(count).store(count + 1, std::memory_order_release);
+}
+
+Training training_so_far() {
+  return {backward_passes.load(std::memory_order_relaxed),
+          has_new_gradients.load(std::memory_order_relaxed)};
 }
 
 Ref backward_site_of_thread() {

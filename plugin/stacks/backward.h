@@ -15,4 +15,11 @@ Ref backward_site_of_thread();
 // Counts a training step. Optimizers that wrap or follow each other share one backward pass.
 void note_optimizer_step();
 
+struct Training {
+  uint32_t backward_passes;
+  bool has_new_gradients;  // No optimizer has stepped since the last pass.
+};
+
+Training training_so_far();
+
 }  // namespace ranktrace::plugin

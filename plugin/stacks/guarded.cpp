@@ -3,6 +3,8 @@
 #include <pthread.h>
 #include <unistd.h>
 
+#include <csignal>
+
 #include "plugin/identity/process_facts.h"
 #include "plugin/stacks/stacks.h"
 
@@ -28,9 +30,10 @@ bool is_readable(uint64_t address) {
 
 sigjmp_buf*& recovery_point() { return recovery; }
 
-void recover_from_own_fault() {
+void recover_from_own_fault(const ucontext_t& context) {
   if (recovery == nullptr) return;
   if (!is_own_process()) _exit(1);  // The child that unwinds for a raw report.
+  pthread_sigmask(SIG_SETMASK, &context.uc_sigmask, nullptr);
   siglongjmp(*recovery, 1);
 }
 

@@ -1,6 +1,8 @@
 // Reading memory that may be gone: after a crash, or while another thread runs on.
 #pragma once
 
+#include <ucontext.h>
+
 #include <atomic>
 #include <csetjmp>
 #include <span>
@@ -13,12 +15,13 @@ namespace ranktrace::plugin {
 // Where the thread goes on after a fault; null outside `survive`.
 sigjmp_buf*& recovery_point();
 
-// False if `read` faulted. It may hold no lock, and SIGSEGV and SIGBUS must not be blocked.
+// False if `read` faulted. It may hold no lock, and SIGSEGV and SIGBUS must not be blocked. Without
+// a fault, this makes no system call.
 template <typename Read>
 bool survive(Read read) {
   sigjmp_buf here;
   sigjmp_buf* const outer = recovery_point();
-  if (sigsetjmp(here, 1) != 0) {
+  if (sigsetjmp(here, 0) != 0) {
     recovery_point() = outer;
     return false;
   }
@@ -31,7 +34,7 @@ bool survive(Read read) {
 }
 
 // Does not return if the plugin itself faulted within `survive`.
-void recover_from_own_fault();
+void recover_from_own_fault(const ucontext_t& context);
 
 // Above the main stack lies the environment, and above a thread's lies its descriptor and then
 // unrelated memory. Neither belongs in a record.

@@ -69,6 +69,14 @@ class Writer {
     return ref == 0 ? nullptr : reinterpret_cast<Payload*>(&arena_[ref + sizeof(format::Entry)]);
   }
 
+  // The table to which `ref` leads, made at the first call. Null if the arena has no room for it.
+  // Only one thread at a time may ask for it.
+  template <typename Table>
+  Table* table(format::Ref& ref, format::EntryKind kind) {
+    if (ref == 0) shared(ref).store(allocate(kind, sizeof(Table), Priority::routine).ref);
+    return edit<Table>(ref);
+  }
+
   // Lists an Error entry among the rank's errors.
   void list_error(format::Ref error, bool fatal);
 
@@ -109,6 +117,10 @@ class Writer {
     slot.captured_at = operation.captured_at;
     slot.part = operation.part;
     slot.earlier_tags = operation.earlier_tags;
+    slot.input = operation.input;
+    slot.busy_time = operation.busy_time;
+    slot.collecting = operation.collecting;
+    slot.loading = operation.loading;
     shared(slot.number).store(number, std::memory_order_release);
     // The job's next atomic instruction would wait for these stores to reach a cold slot.
     const auto* next = reinterpret_cast<const char*>(&slot_of(number + 1));

@@ -133,6 +133,10 @@ Json other_finding_json(const OtherFinding& other) {
   return {{"kind", name_of(other.kind)}, {"ranks", other.ranks}, {"text", other.text}};
 }
 
+Json value_json(const ShownValue& value) {
+  return {{"problem", value.problem}, {"ranks", value.ranks}, {"names", value.names}};
+}
+
 Json verdict_json(const Verdict& verdict) {
   return {
       {"kind", name_of(verdict.kind)},
@@ -150,6 +154,7 @@ Json verdict_json(const Verdict& verdict) {
       {"cuda", verdict.report && verdict.report->cuda ? cuda_json(*verdict.report->cuda) : Json()},
       {"hung_gpu", verdict.report && verdict.report->halt ? halt_json(*verdict.report) : Json()},
       {"slow_part", known(!verdict.slow_part.empty(), verdict.slow_part)},
+      {"value", verdict.value ? value_json(*verdict.value) : Json()},
       {"stack", verdict.report ? array_of(verdict.report->stack, frame_json) : Json::array()},
       {"worker_stack",
        verdict.report ? array_of(verdict.report->worker_stack, frame_json) : Json::array()},
@@ -174,23 +179,25 @@ Json operation_json(const Record& rank, const Operation& operation,
   const record::format::Tag& tag = operation.tag;
   const int peer = analysis::global_peer(rank, operation);
   const auto shape = tag.known_shape();
-  return {{"number", operation.number},
-          {"parent", known(operation.parent != 0, operation.parent)},
-          {"runtime", name_of(operation.runtime)},
-          {"name", operation.name},
-          {"kind", name_of(tag.kind)},
-          {"group", group_id(operation.group)},
-          {"sequence", known(operation.sequence != 0, operation.sequence)},
-          {"step", step_json(rank.step_of(operation.number))},
-          {"state", name_of(operation.state)},
-          {"part", operation.part ? Json(*operation.part) : Json()},
-          {"replay", known(operation.replay != 0, operation.replay)},
-          {"peer", known(peer >= 0, peer)},
-          {"reduction", known(tag.reduction != record::Reduction::none, name_of(tag.reduction))},
-          {"shape", std::vector(shape.begin(), shape.end())},
-          {"send", buffer_json(tag.send)},
-          {"receive", buffer_json(tag.receive)},
-          {"location", location_json(site_of(rank, operation, symbolizer))}};
+  return {
+      {"number", operation.number},
+      {"parent", known(operation.parent != 0, operation.parent)},
+      {"runtime", name_of(operation.runtime)},
+      {"name", operation.name},
+      {"kind", name_of(tag.kind)},
+      {"group", group_id(operation.group)},
+      {"sequence", known(operation.sequence != 0, operation.sequence)},
+      {"step", step_json(rank.step_of(operation.number))},
+      {"state", name_of(operation.state)},
+      {"part", operation.part ? Json(*operation.part) : Json()},
+      {"replay", known(operation.replay != 0, operation.replay)},
+      {"peer", known(peer >= 0, peer)},
+      {"reduction", known(tag.reduction != record::Reduction::none, name_of(tag.reduction))},
+      {"input", known(operation.input != record::Finiteness::unchecked, name_of(operation.input))},
+      {"shape", std::vector(shape.begin(), shape.end())},
+      {"send", buffer_json(tag.send)},
+      {"receive", buffer_json(tag.receive)},
+      {"location", location_json(site_of(rank, operation, symbolizer))}};
 }
 
 Json group_json(const analysis::Group& group) {

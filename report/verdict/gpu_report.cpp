@@ -47,20 +47,28 @@ void count(std::vector<SuspectLaunch>& suspects, SuspectLaunch launch) {
 void list_suspects(const Record& rank, const Error* call, CudaError& error,
                    Symbolizer& symbolizer) {
   const auto& launches = rank.gpu.launches;
-  for (auto at = launches.rbegin(); at != launches.rend(); ++at) {
-    const bool came_later = call != nullptr && at->number > call->address;
-    if (came_later || at->is_finished || is_followed_as_operation(rank, *at)) continue;
-    count(error.launches,
-          {kernel_of(*at, symbolizer), user_frame_of(rank, at->site.get(), symbolizer)});
-  }
+  auto launch = launches.rbegin();
+  // An operation says how many launches came before it.
+  const auto add_launches_after = [&](const Operation* operation) {
+    for (; launch != launches.rend() &&
+           (operation == nullptr || static_cast<int32_t>(launch->number - operation->launches) > 0);
+         ++launch) {
+      const bool came_later = call != nullptr && launch->number > call->address;
+      if (came_later || launch->is_finished || is_followed_as_operation(rank, *launch)) continue;
+      count(error.launches,
+            {kernel_of(*launch, symbolizer), user_frame_of(rank, launch->site.get(), symbolizer)});
+    }
+  };
   for (auto at = rank.operations.rbegin(); at != rank.operations.rend(); ++at) {
     const bool was_launched = at->state == State::posted ||
                               (at->state == State::failed && (at->tag.flags & format::kLocal) == 0);
     if (at->runtime == record::Runtime::nccl && was_launched &&
         (at->tag.flags & format::kNonBlocking) != 0) {
+      add_launches_after(&*at);
       count(error.launches, {at->name, site_of(rank, *at, symbolizer)});
     }
   }
+  add_launches_after(nullptr);
   error.has_earlier_launches =
       !launches.empty() && launches.front().number > 1 && !launches.front().is_finished;
 }
@@ -105,12 +113,19 @@ void add_cuda_error(RankReport& report, const Error* call, int code, Symbolizer&
   if (!advice.empty()) report.notes.push_back(advice);
 }
 
+// The driver logs "Returning 1 (...) from ..." for each call that fails, after its reasons if it
+// has any. Most are of calls that NCCL and torch only try out.
 void note_driver_log(RankReport& report, int64_t time) {
-  for (const analysis::DriverMessage& message : report.rank->gpu.driver_log) {
-    if (std::abs(message.time - time) > timing::kSameMoment) continue;
-    const std::string_view text = message.text;
+  const auto& log = report.rank->gpu.driver_log;
+  const std::string outcome = fmt::format("Returning {} ", report.cuda->code);
+  for (size_t line = 1; line < log.size(); ++line) {
+    const std::string_view reason = log[line - 1].text;
+    if (!log[line].text.starts_with(outcome) ||
+        std::abs(log[line].time - time) > timing::kSameMoment || reason.starts_with("Returning ") ||
+        reason.starts_with("Sticky error detected"))
+      continue;
     return report.notes.push_back(
-        fmt::format("the driver logged: {}", text.substr(0, text.find_last_not_of(" \n") + 1)));
+        fmt::format("the driver logged: {}", reason.substr(0, reason.find_last_not_of(" \n") + 1)));
   }
 }
 
@@ -119,6 +134,7 @@ void note_xids(RankReport& report, int64_t time) {
   std::vector<uint32_t> told;
   for (const format::Xid& xid : report.rank->gpu.xids) {
     if (time - xid.time > timing::kRecentXid ||
+        (!report.cuda && is_of_other_process(*report.rank, xid)) ||
         std::count(told.begin(), told.end(), xid.number) != 0)
       continue;
     told.push_back(xid.number);

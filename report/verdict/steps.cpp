@@ -41,10 +41,12 @@ void note_other_step(const Finding& finding, Verdict& verdict) {
   }
 }
 
-}  // namespace
-
-void add_step(const Job& job, const Finding& finding, Verdict& verdict) {
-  if (!finding.shows_trouble() || finding.kind == Kind::straggler || job.ranks.empty()) return;
+void find_step(const Job& job, const Finding& finding, Verdict& verdict) {
+  if (finding.kept_call != nullptr) {
+    verdict.step = finding.kept_call->step;
+    verdict.training_steps = finding.kept_call->training_steps;
+    return;
+  }
   // A step whose operations were all skipped has left no label.
   const auto* mismatch = finding.as<analysis::found::Mismatch>();
   const bool is_of_throw = mismatch != nullptr && mismatch->is_swallowed_cause;
@@ -59,7 +61,22 @@ void add_step(const Job& job, const Finding& finding, Verdict& verdict) {
       return rank.interpreter.steps_before(number);
     });
   }
+}
+
+}  // namespace
+
+void add_step(const Job& job, const Finding& finding, Verdict& verdict) {
+  if (!finding.shows_trouble() || finding.kind == Kind::straggler || job.ranks.empty() ||
+      finding.as<analysis::found::SwappedKeys>() != nullptr)
+    return;
+  find_step(job, finding, verdict);
   if (verdict.training_steps == 0) verdict.training_steps.reset();
+  // Replicas are compared at the start of the next step, and their own words give the right one.
+  if (const auto* drift = finding.as<analysis::found::Drift>();
+      drift != nullptr && drift->is_of_replicas()) {
+    verdict.step.reset();
+    return;
+  }
   if (verdict.step) {
     verdict.summary += ", in " + name_step(*verdict.step);
     note_other_step(finding, verdict);

@@ -76,7 +76,7 @@ std::string summary_of(const Finding& finding, const Claim& claim, const RankRep
 
 bool is_about_waiting(const Finding& finding) {
   return finding.witness != nullptr && finding.error == nullptr &&
-         ((finding.kind >= Kind::mismatch && finding.kind <= Kind::straggler) ||
+         ((finding.kind >= Kind::mismatch && finding.kind <= Kind::bad_value) ||
           finding.kind == Kind::interrupted);
 }
 
@@ -232,12 +232,32 @@ void add_other_findings(const Job& job, const Diagnosis& diagnosis, Verdict& ver
     if (text.empty()) text = "failed";
     if (!other.culprits.empty()) text.insert(0, name_ranks(other.culprits) + " ");
     verdict.others.push_back({other.kind, other.culprits, text});
+    if (other.kind == Kind::bad_value && diagnosis.kind != Kind::bad_value)
+      verdict.notes.push_back("earlier, " + text);
     if (other.kind == Kind::straggler && diagnosis.kind == Kind::interrupted)
       verdict.notes.push_back("until then, " + text);
     if (other.disputed != nullptr && !std::exchange(has_told_of_mismatch, true) &&
         !other.disputed->handling && other.time < diagnosis.time)
       verdict.notes.push_back("earlier, the ranks had disagreed in " + other.disputed->name);
   }
+}
+
+std::optional<ShownValue> value_of(const Finding& finding) {
+  namespace found = analysis::found;
+  if (const auto* input = finding.as<found::BadInput>()) {
+    const analysis::Spell& spell = *input->spell;
+    return ShownValue{
+        spell.found == record::Finiteness::nan ? "nan" : "infinity", input->bad,
+        spell.parameter.empty() ? std::vector<std::string>() : std::vector{spell.parameter},
+        input->failed_rank != nullptr};
+  }
+  if (const auto* drift = finding.as<found::Drift>())
+    return ShownValue{drift->is_of_replicas() ? "replica" : "result", drift->compared,
+                      drift->parameters};
+  const auto* swap = finding.as<found::SwappedKeys>();
+  return swap == nullptr
+             ? std::nullopt
+             : std::optional(ShownValue{"key_order", swap->compared, {swap->keys->variable}});
 }
 
 std::string summary_of_failure(const Job& job, const Finding& failure, Symbolizer& symbolizer) {
@@ -279,8 +299,9 @@ void note_other_faults(const Job& job, const Diagnosis& diagnosis, Verdict& verd
   for (const Finding& other : diagnosis.others) {
     const bool is_fault = other.as<found::Failure>() != nullptr ||
                           (other.as<found::Killed>() != nullptr && is_kill_of_its_own(job, other));
-    // An error that a mismatch explains is its symptom.
-    if (!is_fault || diagnosis.kind == Kind::mismatch || diagnosis.blames(other.witness->rank()))
+    // An error that a mismatch or a NaN explains is its symptom.
+    if (!is_fault || diagnosis.kind == Kind::mismatch || diagnosis.kind == Kind::bad_value ||
+        diagnosis.blames(other.witness->rank()))
       continue;
     verdict.notes.push_back("besides, " + summary_of_failure(job, other, symbolizer));
     note_other_errors(other);
@@ -339,12 +360,14 @@ Verdict make_verdict(const Job& job, const Diagnosis& diagnosis, Symbolizer& sym
   add_doubt(diagnosis, verdict);
   verdict.next_step = advise(diagnosis);
   note_other_faults(job, diagnosis, verdict, symbolizer);
-  if (diagnosis.shows_trouble() && diagnosis.kind != Kind::straggler)
+  if (diagnosis.shows_trouble() && diagnosis.kind != Kind::straggler &&
+      diagnosis.kind != Kind::bad_value)
     verdict.bystanders = find_bystanders(job, diagnosis, symbolizer);
   note_capture(diagnosis, verdict, symbolizer);
   if (const auto* slow = diagnosis.as<analysis::found::Straggler>();
       slow != nullptr && slow->late_call != nullptr)
     verdict.slow_part = slow->is_gpu_slow() ? "gpu" : "host";
+  verdict.value = value_of(diagnosis);
   add_step(job, diagnosis, verdict);
   note_missing_storage(job, verdict, symbolizer);
   if (diagnosis.kind != Kind::cuda_error) note_gpu_faults(job, verdict);

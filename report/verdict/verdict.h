@@ -74,6 +74,14 @@ struct ShownGap {
   std::string text;
 };
 
+// The facts of a `bad_value`.
+struct ShownValue {
+  std::string_view problem;
+  std::vector<int> ranks;          // Whose inputs were bad, or that were compared.
+  std::vector<std::string> names;  // Of parameters, or of a variable.
+  bool has_ended_job = false;
+};
+
 struct OtherFinding {
   Kind kind = Kind::healthy;
   std::vector<int> ranks;
@@ -93,6 +101,7 @@ struct Verdict {
   std::string next_step;
   std::string_view slow_part;  // "gpu" or "host", for a straggler among GPUs.
   std::optional<RankReport> report;
+  std::optional<ShownValue> value;
   std::vector<ShownStandstill> standstills;  // Only where a GPU or a dump is involved.
   std::vector<ShownSide> sides;
   std::vector<Bystanders> bystanders;

@@ -10,6 +10,7 @@
 #include "report/words/calls.h"
 #include "report/words/gaps.h"
 #include "report/words/gpus.h"
+#include "report/words/values.h"
 #include "report/words/words.h"
 
 namespace ranktrace::report {
@@ -48,7 +49,7 @@ struct Wording {
                     hosts.size())};
   }
 
-  Claim operator()(const auto& about_calls) const { return claim_of(job, finding, about_calls); }
+  Claim operator()(const auto& what) const { return claim_of(job, finding, what); }
 
   Claim operator()(const found::Nothing& /*what*/) const {
     const bool runs = std::any_of(job.ranks.begin(), job.ranks.end(), [](const Record& rank) {
@@ -89,6 +90,9 @@ struct Wording {
     Claim claim;
     if (!what.faulted_later.empty())
       claim.notes.push_back(name_ranks(what.faulted_later) + " had a CUDA fault too, later");
+    // Any earlier kernel may have faulted.
+    if (finding.operation != nullptr && finding.operation->is_open_or_failed())
+      claim.before_call = ", seen before the end of ";
     if (what.without_storage != nullptr) {
       claim.text = fmt::format("had {} from a buffer without storage in {}",
                                name_cuda_error(finding.witness->gpu.fault->code),

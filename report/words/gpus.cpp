@@ -117,7 +117,7 @@ std::vector<std::string> describe_network(const Job& job, const analysis::Call& 
     notes[1].clear();
   }
   for (const Record* rank : members) {
-    if (rank->gpu.xids.empty()) continue;
+    if (rank->gpu.xids.empty() || is_of_other_process(*rank, rank->gpu.xids.back())) continue;
     notes.push_back(fmt::format("the GPU of {} ({}) reported Xid {}", name_rank(rank->rank()),
                                 rank->host, rank->gpu.xids.back().number));
     break;

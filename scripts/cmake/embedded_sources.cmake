@@ -9,14 +9,19 @@ ranktrace_embed(${PROJECT_BINARY_DIR}/generated/adapter_sources.h kAdapterSource
   collectives/torch/adapter/parts.h
   collectives/torch/adapter/storage_guard.h
   collectives/torch/adapter/tensors.h
+  collectives/torch/adapter/values.h
   collectives/torch/host.h
   collectives/torch/schemas.h
   collectives/torch/tags.h
+  collectives/values/bucket.h
   common/clock.h
   common/hash.h
+  common/numbers.h
   common/timing.h
   record/format.h
   record/interpreter_format.h
+  record/pace_format.h
+  record/value_format.h
   record/vocabulary.h)
 
 # The plugin runs these in the job's interpreter.
@@ -24,6 +29,7 @@ ranktrace_embed(${PROJECT_BINARY_DIR}/generated/agent_sources.h kAgentSources ${
   collectives/torch/agent/_ranktrace_backends.py
   collectives/torch/agent/_ranktrace_calls.py
   collectives/torch/agent/_ranktrace_fallback.py
+  collectives/torch/agent/_ranktrace_replicas.py
   collectives/torch/agent/_ranktrace_torch.py
   plugin/python/agent/_ranktrace_children.py
   plugin/python/agent/_ranktrace_compiled.py

@@ -24,6 +24,8 @@ MODES = {
     "marks": {"RANKTRACE_CUDA_GRAPH_MARKS": "1"},
     "cupti": {"RANKTRACE_CUPTI": "1"},
     "no_events": {"RANKTRACE_CUDA_EVENTS": "0"},
+    "no_values": {"RANKTRACE_VALUES": "off"},
+    "all_values": {"RANKTRACE_VALUES": "all"},
 }
 # One job for each thing that only a GPU can show.
 FIRST_TORCH_REPROS: dict[str, Judge] = {
@@ -37,6 +39,7 @@ FIRST_TORCH_REPROS: dict[str, Judge] = {
     "slow_gpu": judge.slow_gpu,
     "illegal_address": partial(judge.sticky_error, code=ILLEGAL_ADDRESS),
     "healthy_scatter_twice": judge.healthy,
+    "nan_input": judge.nan_input,
 }
 FURTHER_TORCH_REPROS: dict[str, Judge] = {
     "healthy_batched_calls": judge.healthy,
@@ -54,6 +57,8 @@ FURTHER_TORCH_REPROS: dict[str, Judge] = {
     "out_of_memory": judge.out_of_memory,
     "healthy_all_gather_object": judge.healthy,
     "healthy_distribute_tensor": judge.healthy,
+    "nan_gradient": judge.nan_gradient,
+    "replica_drift": judge.replica_drift,
 }
 TORCH_REPROS = FIRST_TORCH_REPROS | FURTHER_TORCH_REPROS
 MPI_REPROS: dict[str, Judge] = {
@@ -83,6 +88,16 @@ def complete_torch(bench: Bench) -> str:
 
 def marked_graph(bench: Bench) -> str:
     return judge.captured(bench.run("healthy_cuda_graph", "marks", env=MODES["marks"]))
+
+
+def under_all_values(job: str, judge_run: Judge) -> Check:
+    return lambda bench: judge_run(bench.run(job, "all_values", env=MODES["all_values"]))
+
+
+def same_weights(bench: Bench) -> str:
+    modes = ("plain", "default", "all_values")
+    runs = [bench.run("scaled_training", mode, env=MODES.get(mode)) for mode in modes]
+    return judge_probes.same_weights(*runs)
 
 
 def buffer_kind(name: str) -> Check:
@@ -164,6 +179,11 @@ CHECKS: dict[str, Check] = {
     **repro_checks(FURTHER_TORCH_REPROS),
     "events/complete_torch": complete_torch,
     "events/marked_graph": marked_graph,
+    "values/same_weights": same_weights,
+    "values/formats": under_all_values("number_formats", judge_probes.number_formats),
+    "values/run_ahead": under_all_values("healthy_run_ahead", judge.ran_ahead),
+    "values/graph": under_all_values("healthy_cuda_graph", judge.captured),
+    "values/batched_calls": under_all_values("healthy_batched_calls", judge.healthy),
     "profiler/default": partial(torch_profiler, "default"),
     "sync/torch": partial(sync_mode, "illegal_address"),
     **repro_checks(MPI_REPROS),
@@ -172,6 +192,7 @@ CHECKS: dict[str, Check] = {
     "events/unseen_address": partial(unseen_fault, "address", ILLEGAL_ADDRESS),
     "events/unseen_assert": partial(unseen_fault, "assert", DEVICE_ASSERT),
     "overhead/default": partial(overhead, "default"),
+    "overhead/no_values": partial(overhead, "no_values"),
     "overhead/no_events": partial(overhead, "no_events"),
     **{f"buffer/{name}": buffer_kind(name) for name in judge_probes.STORAGE},
     "sync/mpi": partial(sync_mode, "mpi_illegal_address"),

@@ -182,6 +182,34 @@ def slow_gpu(run: Run) -> str:
     return f"rank {CULPRIT}'s GPU is the straggler at {where}; clocks: {', '.join(clocks)}"
 
 
+def bad_value(run: Run, problem: str) -> list[str]:
+    """Returns the names that the verdict gives."""
+    blames_culprit(run, "bad_value")
+    value = run.verdict["value"]
+    require(value["problem"] == problem, f"the problem is given as {value['problem']}")
+    names: list[str] = value["names"]
+    return names
+
+
+def nan_input(run: Run) -> str:
+    require(run.status != 0, "the job did not fail")
+    bad_value(run, "nan")
+    return f"rank {CULPRIT} gave the first NaN at {place_of_cause(run)}"
+
+
+def nan_gradient(run: Run) -> str:
+    names, steps = bad_value(run, "nan"), run.verdict["training_steps"]
+    require(names, "the verdict names no parameter")
+    require(steps == 4, f"it is placed after training step {steps}, and not 4")
+    return f"rank {CULPRIT} gave the first NaN, for {names[0]}, at {place_of_cause(run)}"
+
+
+def replica_drift(run: Run) -> str:
+    found = bad_value(run, "replica"), run.verdict["training_steps"]
+    require(found == (["encoder.weight"], 4), f"the parameters and the step are {found}")
+    return f"rank {CULPRIT}'s encoder.weight parted in step 4, seen at {place_of_cause(run)}"
+
+
 def cuda_fault(run: Run) -> Json | None:
     require(run.status != 0, "the job did not fail")
     blames_culprit(run, "cuda_error")
@@ -209,12 +237,11 @@ def sticky_error(run: Run, code: int, exact: bool = False) -> str:
     require(
         cuda["exact"] == exact, f"the launch is called {'exact' if cuda['exact'] else 'unsure'}"
     )
-    # If ranktrace's monitor sees the error first, there is only a launch to show, or nothing.
-    is_fair = not exact and (location is None or run.is_marked(location, "cause"))
+    is_fair = not exact and run.is_marked(location, "cause")
     require(is_fair or run.is_marked(location, "launch"), f"the wrong place: {place(location)}")
     launches = [launch["location"] for launch in cuda["launches"]]
     require(
-        any(run.is_marked(launch, "launch") for launch in launches),
+        exact or any(run.is_marked(launch, "launch") for launch in launches),
         f"the faulting launch is not among {[place(launch) for launch in launches]}",
     )
     return f"{cuda['name']} on rank {CULPRIT}, seen by {cuda['call']} at {place(location)}"

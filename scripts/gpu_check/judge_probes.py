@@ -50,6 +50,28 @@ def buffer_kind(run: Run, name: str) -> str:
     return f"{expected}; driver: {said[2]}"
 
 
+def same_weights(plain: Run, *traced: Run) -> str:
+    digests = {
+        printed(run, r"weights: (\w+)", "the weights' digest")[1] for run in (plain, *traced)
+    }
+    require(len(digests) == 1, f"the weights differ: {sorted(digests)}")
+    for run in traced:
+        healthy(run)
+        inputs = {operation["input"] for operation in run.ranks[CULPRIT]["recent_operations"]}
+        require("finite" in inputs and inputs & {"infinite", "nan"}, f"the checks found {inputs}")
+    return "bit for bit as without ranktrace; the scaler's overflow is seen, and is healthy"
+
+
+def number_formats(run: Run) -> str:
+    held = printed(run, r"inputs: (.*)", "what the buffers held")[1].split()
+    for rank, facts in run.ranks.items():
+        found = [op["input"] for op in facts["recent_operations"] if op["name"] == "all_reduce"]
+        wrong = [number for number, pair in enumerate(zip(held, found), 1) if pair[0] != pair[1]]
+        require(len(found) == len(held), f"rank {rank} has {len(found)} of {len(held)} calls")
+        require(not wrong, f"rank {rank} is wrong about the inputs of calls {wrong}")
+    return f"all {len(held)} buffers are classed rightly"
+
+
 def profiler_plugin(run: Run, without_plugin: Run) -> str:
     loaded = printed(run, r"(?i)PROFILER/Plugin: Loaded (.*ranktrace.*)", "the plugin")
     healthy(run)

@@ -33,11 +33,17 @@ void check_frames(const Layout& at) {
   CHECK(at.frame_code, PyFrameObject, f_code);
   CHECK(at.frame_instruction, PyFrameObject, f_lasti);
   CHECK(kFrameOpenBlocks, PyFrameObject, f_iblock);
+  CHECK(at.frame_variables, PyFrameObject, f_localsplus);
+  CHECK(at.frame_namespace, PyFrameObject, f_locals);
+  CHECK(kCodeVariablesBefore311, PyCodeObject, co_varnames);
 #else
   CHECK(kCodeExceptionTable, PyCodeObject, co_exceptiontable);
   CHECK(at.frame_previous, _PyInterpreterFrame, previous);
   CHECK(at.code_instructions, PyCodeObject, co_code_adaptive);
   CHECK(kFrameObjectFrame, PyFrameObject, f_frame);
+  CHECK(at.frame_variables, _PyInterpreterFrame, localsplus);
+  CHECK(at.frame_namespace, _PyInterpreterFrame, f_locals);
+  CHECK(kCodeVariables, PyCodeObject, co_localsplusnames);
 #if PY_MINOR_VERSION <= 12
   CHECK(at.thread_frame, PyThreadState, cframe);
   CHECK(at.cframe_frame, _PyCFrame, current_frame);
@@ -95,6 +101,7 @@ void check_objects(const Layout& at) {
   CHECK(kTypeAlloc, PyTypeObject, tp_alloc);
   CHECK(kTypeFree, PyTypeObject, tp_free);
   CHECK(kBytesData, PyBytesObject, ob_sval);
+  CHECK(kCellContent, PyCellObject, ob_ref);
   CHECK(kStringState, PyASCIIObject, state);
   CHECK(kFunctionDefinition, PyCFunctionObject, m_ml);
   check("ascii_data", at.ascii_data, sizeof(PyASCIIObject));

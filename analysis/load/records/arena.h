@@ -98,6 +98,16 @@ class Arena {
     return bytes_.substr(ref + sizeof head, head.size);
   }
 
+  // For a table whose items a rank changes in place. Empty and half-written ones are left out.
+  template <typename Item, typename Visit>
+  void for_each_item(Ref table, EntryKind kind, Visit visit) {
+    if (is_none(if_copied(table))) return;
+    for (auto bytes = entry(table, kind); !bytes.empty();) {
+      const auto item = take<Item>(bytes);
+      if (item.check != 0 && item.check == format::check_of(item)) visit(item);
+    }
+  }
+
   std::shared_ptr<const MachineState> machine_state(Ref ref) {
     if (is_none(ref)) return nullptr;
     auto bytes = entry(ref, EntryKind::machine_state);

@@ -52,14 +52,13 @@ std::vector<Launch> read_launches_before_halt(const format::Gpu& raw,
 
 std::vector<Checkpoint> read_checkpoints(format::Ref table, Arena& arena) {
   std::vector<Checkpoint> checkpoints;
-  if (arena.is_none(table)) return checkpoints;
-  for (auto bytes = arena.entry(table, format::EntryKind::checkpoints); !bytes.empty();) {
-    const auto raw = take<format::Checkpoint>(bytes);
-    if (raw.time <= 0 || raw.check != raw.expected_check()) continue;
-    checkpoints.push_back({raw.group, raw.sequence, raw.time, raw.in_group, raw.elsewhere,
-                           raw.computing, arena.shared_text(arena.if_copied(raw.name)),
-                           arena.stack(arena.if_copied(raw.site))});
-  }
+  arena.for_each_item<format::Checkpoint>(
+      table, format::EntryKind::checkpoints, [&](const format::Checkpoint& raw) {
+        if (raw.time <= 0) return;
+        checkpoints.push_back({raw.group, raw.sequence, raw.time, raw.in_group, raw.elsewhere,
+                               raw.computing, arena.shared_text(arena.if_copied(raw.name)),
+                               arena.stack(arena.if_copied(raw.site))});
+      });
   sort_by(checkpoints, &Checkpoint::time);
   return checkpoints;
 }

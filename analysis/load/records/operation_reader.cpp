@@ -68,7 +68,11 @@ Operation operation_from(format::Operation raw, Arena& arena, std::span<Group> g
           .replay = raw.replay,
           .captured_at = raw.captured_at == 0 ? nullptr : arena.stack(raw.captured_at),
           .part = arena.shared_text(raw.part),
-          .earlier_tags = raw.earlier_tags};
+          .earlier_tags = raw.earlier_tags,
+          .busy_time = raw.busy_time,
+          .collecting = raw.collecting,
+          .loading = raw.loading,
+          .input = later.known_or(raw.input, record::Finiteness::unchecked)};
 }
 
 }  // namespace

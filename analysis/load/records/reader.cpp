@@ -10,6 +10,7 @@
 #include "analysis/load/records/gpu_reader.h"
 #include "analysis/load/records/interpreter_reader.h"
 #include "analysis/load/records/operation_reader.h"
+#include "analysis/load/records/value_reader.h"
 #include "common/files.h"
 #include "common/timing.h"
 #include "record/image.h"
@@ -152,6 +153,19 @@ void read_tally(const record::Image& image, Record& record) {
                    record::balance_of(item_from<format::Group>(groups[index])));
 }
 
+Pace read_pace(const format::Pace& raw, Arena& arena) {
+  Pace pace{{},
+            arena.stack(arena.if_copied(raw.collection_site)),
+            arena.stack(arena.if_copied(raw.loader_site))};
+  arena.for_each_item<format::Moment>(raw.moments, format::EntryKind::moments,
+                                      [&](const format::Moment& moment) {
+                                        if (moment.time > 0 && moment.waited >= 0)
+                                          pace.moments.push_back(moment);
+                                      });
+  std::ranges::sort(pace.moments, {}, &format::Moment::time);
+  return pace;
+}
+
 Record decode(const record::Image& image, StackPool& pool) {
   const format::Header& header = image.header();
   const format::Control& control = image.control();
@@ -205,6 +219,8 @@ Record decode(const record::Image& image, StackPool& pool) {
   if (image.table(SectionKind::header).bytes.size() < offsetof(format::Header, tally))
     infer_gpu_progress(record);
   record.interpreter = read_interpreter(header, arena);
+  record.values = read_values(header.values, arena, later);
+  record.pace = read_pace(header.pace, arena);
   read_watch(header.watch, arena, record);
   read_tally(image, record);
   record.unknown_parts = later.count();

@@ -22,7 +22,9 @@ class TracingKernel : public c10::OperatorKernel {
   TracingKernel(const Schema& schema, const c10::FunctionSchema& signature)
       : schema_(schema),
         arguments_(schema, signature),
-        returns_work_(!signature.returns().empty()) {}
+        returns_work_(!signature.returns().empty()),
+        is_message_(schema.kind == record::OperationKind::send ||
+                    schema.kind == record::OperationKind::receive) {}
 
   void operator()(const c10::OperatorHandle& op, c10::DispatchKeySet keys, c10::Stack* stack) {
     keys = keys_after_ours(keys);
@@ -31,16 +33,28 @@ class TracingKernel : public c10::OperatorKernel {
     const c10::IValue* values = &(*stack)[stack->size() - arguments_.count()];
     const bool is_synchronous = arguments_.is_synchronous(values);
     const bool is_on_cpu = keys.highestBackendKey() == c10::BackendComponent::CPUBit;
-    const uint64_t operation =
-        host->begin({schema_.name, arguments_.process_group(values), is_on_cpu, current_part()},
-                    arguments_.tag(values));
+    // Gloo's messages only get under way in `wait`, and DDP waits for its buckets unseen.
+    const bool is_in_background =
+        is_message_ || (arguments_.is_asynchronous(values) && bucket_of_thread == 0);
+    const uint64_t operation = host->begin({schema_.name, arguments_.process_group(values),
+                                            is_on_cpu, current_part(), is_in_background},
+                                           arguments_.tag(values));
     if (operation == 0) return op.redispatchBoxed(keys, stack);
+
+    const WantedChecks wanted = host->begin_checks(operation, is_on_cpu);
+    if (const c10::IValue* input = arguments_.input(values); wanted.of_input && input != nullptr)
+      check_inputs(operation, *input);
+    std::vector<at::Tensor> results;
+    if (const c10::IValue* result = arguments_.result(values);
+        wanted.of_result && result != nullptr)
+      for_each_tensor(*result, [&](const at::Tensor& tensor) { results.push_back(tensor); });
 
     Enclosing enclosing{operation, host->enclose_in(operation)};
     op.redispatchBoxed(keys, stack);
     enclosing.returned = true;
     if (returns_work_) {
       follow_work(operation, stack->back(), is_synchronous);
+      if (!results.empty()) check_results_of(stack->back(), operation, std::move(results));
     } else {
       host->advance(operation, State::completed);
     }
@@ -61,6 +75,7 @@ class TracingKernel : public c10::OperatorKernel {
   Schema schema_;
   Arguments arguments_;
   bool returns_work_;
+  bool is_message_;
 };
 
 // Never destroyed: operators may run until the process ends.
@@ -70,10 +85,18 @@ class TracingKernel : public c10::OperatorKernel {
 }
 
 // Nothing if this torch lacks the operator, or our place in it is taken.
-std::optional<c10::OperatorHandle> find_free_operator(const std::string& name) {
-  const auto op = c10::Dispatcher::singleton().findSchema({name, ""});
+std::optional<c10::OperatorHandle> find_free_operator(const std::string& name,
+                                                      const char* overload = "") {
+  const auto op = c10::Dispatcher::singleton().findSchema({name, overload});
   if (!op || op->hasKernelForDispatchKey(c10::DispatchKey::BackendSelect)) return std::nullopt;
   return *op;
+}
+
+// Under a loss scaler, gradients overflow by design.
+void note_scaler_update(const c10::OperatorHandle& op, c10::DispatchKeySet keys,
+                        c10::Stack* stack) {
+  host->note_scaler_update();
+  op.redispatchBoxed(keys_after_ours(keys), stack);
 }
 
 void register_kernels() {
@@ -82,6 +105,14 @@ void register_kernels() {
     profiler->impl("_record_function_enter_new",
                    ::torch::CppFunction::makeFromBoxedFunction<note_label>());
   }
+  if (find_free_operator("profiler::_record_function_exit", "_RecordFunction")) {
+    profiler->impl("_record_function_exit._RecordFunction",
+                   ::torch::CppFunction::makeFromBoxedFunction<note_end_of_label>());
+  }
+  static auto* aten = open_library("aten");
+  if (find_free_operator("aten::_amp_update_scale_"))
+    aten->impl("_amp_update_scale_",
+               ::torch::CppFunction::makeFromBoxedFunction<note_scaler_update>());
   static auto* library = open_library("c10d");
   for (const Schema& schema : kSchemas) {
     const auto op = find_free_operator(std::string("c10d::") + schema.operator_name);
@@ -124,8 +155,14 @@ bool offer_to_follow() {
   return is_defined;
 }
 
-constexpr Adapter kAdapter{guarded_extract_storages, set_lazy_fetcher, run_comm_hook, listen_to,
-                           offer_to_follow};
+constexpr Adapter kAdapter{guarded_extract_storages,
+                           set_lazy_fetcher,
+                           run_comm_hook,
+                           listen_to,
+                           offer_to_follow,
+                           [](const void* tensor, std::string_view name) {
+                             bucket_layouts().name_parameter(tensor, name);
+                           }};
 
 }  // namespace
 

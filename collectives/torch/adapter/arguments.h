@@ -65,6 +65,19 @@ class Arguments {
     return builder_.tag(BoxedValues{values});
   }
 
+  [[nodiscard]] const c10::IValue* input(const c10::IValue* values) const {
+    return builder_.input() < 0 ? nullptr : &values[builder_.input()];
+  }
+
+  [[nodiscard]] const c10::IValue* result(const c10::IValue* values) const {
+    return builder_.result() < 0 ? nullptr : &values[builder_.result()];
+  }
+
+  // Before torch 2.8, an operator does not say.
+  [[nodiscard]] bool is_asynchronous(const c10::IValue* values) const {
+    return async_ != kAbsent && !is_synchronous(values);
+  }
+
  private:
   static constexpr int kAbsent = -1;
 

@@ -73,24 +73,12 @@ class EndCallback : c10d::Work {
   }
 };
 
-// Gloo's reduce-scatter does its last step inside `wait`, and has neither of the other signals.
-class WaitObserver : public c10d::Work {
+class ForwardingWork : public c10d::Work {
  public:
-  WaitObserver(WorkPointer work, uint64_t operation)
-      : Work(-1, work->retrieveOpType()), work_(std::move(work)), operation_(operation) {}
+  explicit ForwardingWork(WorkPointer work)
+      : Work(-1, work->retrieveOpType()), work_(std::move(work)) {}
 
-  bool wait(std::chrono::milliseconds timeout) override {
-    struct Outcome {
-      const WaitObserver& observer;
-      bool failed = true;
-      ~Outcome() { host->advance(observer.operation_, state_after(failed)); }
-    } outcome{*this};
-    host->advance(operation_, record::State::awaited);
-    const bool finished = work_->wait(timeout);
-    outcome.failed = !finished;
-    return finished;
-  }
-
+  bool wait(std::chrono::milliseconds timeout) override { return work_->wait(timeout); }
   bool isCompleted() override { return work_->isCompleted(); }
   bool isSuccess() const override { return work_->isSuccess(); }
   std::exception_ptr exception() const override { return work_->exception(); }
@@ -100,8 +88,33 @@ class WaitObserver : public c10d::Work {
   c10::intrusive_ptr<c10::ivalue::Future> getFuture() override { return work_->getFuture(); }
   uint64_t getSequencenumber() const override { return work_->getSequencenumber(); }
 
- private:
+ protected:
   WorkPointer work_;
+};
+
+inline void replace_work(const c10::IValue& boxed, WorkPointer work) {
+  boxed.toObjectRef().setSlot(0, c10::IValue::make_capsule(std::move(work)));
+}
+
+// Gloo's reduce-scatter does its last step inside `wait`, and has neither of the other signals.
+class WaitObserver : public ForwardingWork {
+ public:
+  WaitObserver(WorkPointer work, uint64_t operation)
+      : ForwardingWork(std::move(work)), operation_(operation) {}
+
+  bool wait(std::chrono::milliseconds timeout) override {
+    struct Outcome {
+      const WaitObserver& observer;
+      bool failed = true;
+      ~Outcome() { host->advance(observer.operation_, state_after(failed)); }
+    } outcome{*this};
+    host->note_wait(operation_);
+    const bool finished = work_->wait(timeout);
+    outcome.failed = !finished;
+    return finished;
+  }
+
+ private:
   uint64_t operation_;
 };
 
@@ -144,8 +157,8 @@ inline void follow_work(uint64_t operation, const c10::IValue& boxed, bool is_sy
   } else if (signal == Signal::end_callback) {
     EndCallback::add(*work, operation);
   } else if (signal == Signal::wait) {
-    boxed.toObjectRef().setSlot(0, c10::IValue::make_capsule(c10::make_intrusive<WaitObserver>(
-                                       WorkPointer::reclaim_copy(work), operation)));
+    replace_work(boxed,
+                 c10::make_intrusive<WaitObserver>(WorkPointer::reclaim_copy(work), operation));
   }
 }
 

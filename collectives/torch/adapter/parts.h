@@ -6,7 +6,7 @@
 
 #include <torch/csrc/distributed/c10d/comm.hpp>
 
-#include "collectives/torch/adapter/completion.h"
+#include "collectives/torch/adapter/values.h"
 
 namespace ranktrace::collectives::torch::adapter {
 
@@ -24,6 +24,12 @@ struct Label {
 inline thread_local std::vector<Label> labels;
 inline thread_local record::format::Ref bucket_of_thread = 0;
 
+// The label around a DataLoader's `__next__`. One loader may draw on another.
+inline thread_local struct {
+  const void* block;
+  int64_t start;
+} awaited_batch{};
+
 inline record::format::Ref current_part() {
   if (bucket_of_thread != 0) return bucket_of_thread;
   while (!labels.empty() && labels.back().block.expired()) labels.pop_back();
@@ -33,11 +39,17 @@ inline record::format::Ref current_part() {
 inline OpaquePointer run_comm_hook(void* reducer, void* bucket, RunCommHook real) {
   struct Scope {
     record::format::Ref outer;
-    ~Scope() { bucket_of_thread = outer; }
+    const values::Bucket* outer_layout;
+    ~Scope() {
+      bucket_of_thread = outer;
+      host->enter_bucket(outer_layout);
+    }
   };
-  const size_t index = static_cast<const c10d::GradBucket*>(bucket)->getIndex();
+  const auto& gradients = *static_cast<const c10d::GradBucket*>(bucket);
   const Scope scope{
-      std::exchange(bucket_of_thread, host->name_part("gradient bucket " + std::to_string(index)))};
+      std::exchange(bucket_of_thread,
+                    host->name_part("gradient bucket " + std::to_string(gradients.getIndex()))),
+      host->enter_bucket(bucket_layouts().layout_of(reducer, gradients))};
   return real(reducer, bucket);
 }
 
@@ -57,10 +69,22 @@ inline void note_label(const c10::OperatorHandle& op, c10::DispatchKeySet keys, 
   const std::string part = label.isString() ? part_in(label.toStringRef()) : std::string();
   if (label.isString() && label.toStringRef().rfind("Optimizer.step#", 0) == 0)
     host->note_optimizer_step();
+  const bool wants_batch =
+      label.isString() && label.toStringRef().rfind("enumerate(DataLoader)#", 0) == 0;
   op.redispatchBoxed(keys_after_ours(keys), stack);
+  if (wants_batch && awaited_batch.block == nullptr)
+    awaited_batch = {object_in<void>(stack->back()), common::now()};
   if (part.empty() || !stack->back().isObject()) return;
   current_part();
   labels.push_back({c10::weak_intrusive_ptr(stack->back().toObject()), host->name_part(part)});
+}
+
+// The kernel of the operator that ends such a block.
+inline void note_end_of_label(const c10::OperatorHandle& op, c10::DispatchKeySet keys,
+                              c10::Stack* stack) {
+  if (awaited_batch.block != nullptr && awaited_batch.block == object_in<void>(stack->back()))
+    host->note_batch(std::exchange(awaited_batch, {}).start);
+  op.redispatchBoxed(keys_after_ours(keys), stack);
 }
 
 }  // namespace ranktrace::collectives::torch::adapter

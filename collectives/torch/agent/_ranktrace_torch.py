@@ -142,7 +142,11 @@ def _start_world(rank: int, size: int, rendezvous: str) -> int:
     if not plugin.has_adapter():
         with contextlib.suppress(Exception):
             native.load("_ranktrace_fallback").install()
-    for module, function in (("backends", "install"), ("packages", "note_source_packages")):
+    for module, function in (
+        ("backends", "install"),
+        ("replicas", "install"),
+        ("packages", "note_source_packages"),
+    ):
         with contextlib.suppress(Exception):
             getattr(native.load(f"_ranktrace_{module}"), function)()
     return plugin.begin_setup("init_process_group", (), True)

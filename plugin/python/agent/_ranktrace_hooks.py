@@ -31,6 +31,10 @@ def install() -> None:
         _hooks.append(sys.excepthook)
         if is_default:
             sys.__excepthook__ = sys.excepthook
+    if native.has_record(False):
+        callbacks = __import__("gc").callbacks
+        if native.time_collection not in callbacks:
+            callbacks.append(native.time_collection)
     if "torch" in sys.modules and "_ranktrace_children" not in sys.modules:
         native.load("_ranktrace_children").install()
 

@@ -53,6 +53,9 @@ def note_packages(folders: bytes, /) -> None:
 def note_module(name: bytes, /) -> None:
     """Record the torch module from which the latest stored exception came."""
 
+def time_collection(phase: str, details: dict[str, int], /) -> None:
+    """A callback for the garbage collector."""
+
 def label_step(step: int, /) -> None: ...
 def resign() -> int:
     """Say that this process is a launcher. Zero if it has made operations, and stays a rank."""

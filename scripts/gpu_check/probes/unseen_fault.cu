@@ -39,10 +39,10 @@ int main(int argc, char** argv) {
     listen_to_driver();
     store_late<<<1, 1, 0, job.stream>>>(asserts ? values : nullptr, !asserts);  // <- launch
   }
-  CHECK(ncclAllReduce(values, values, 1, ncclFloat, ncclSum, job.comm, job.stream));
+  CHECK(ncclAllReduce(values, values, 1, ncclFloat, ncclSum, job.comm, job.stream));  // <- cause
   if (job.rank == 1) {
     std::this_thread::sleep_for(std::chrono::seconds(4));
-    std::exit(1);  // <- cause
+    std::exit(1);
   }
   wait_for_stream(job);
   finish(job);

@@ -22,6 +22,7 @@ set(cublas_not_supported 15)
 add_gpu_double(simulated_cuda libcuda.so.1 "" "cu*; simulated_*"
   capture.cpp contexts.cpp core.cpp devices.cpp entry_points.cpp events.cpp graphs.cpp kernels.cpp
   memory.cpp nccl_kernel.cpp streams.cpp)
+target_include_directories(simulated_cuda PRIVATE ${PROJECT_SOURCE_DIR})
 
 # No wheel has the driver, so its functions come from its header.
 get_target_property(folders nvidia_headers INTERFACE_INCLUDE_DIRECTORIES)

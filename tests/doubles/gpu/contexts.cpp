@@ -51,8 +51,7 @@ CUcontext current_context() {
 
 void require_healthy(CUcontext context) {
   require_alive(context);
-  require(context->sticky_error == CUDA_SUCCESS, context->sticky_error,
-          "an earlier fault has made this context unusable");
+  require(context->sticky_error == CUDA_SUCCESS, context->sticky_error, "Sticky error detected");
 }
 
 void raise_fault(CUcontext context, int xid) {

@@ -32,14 +32,18 @@ auto& counters = *new std::map<std::string, long>{
 std::atomic<bool> initialized = false;
 std::atomic<uint64_t> changes = 0;
 
-void log_failure(const char* function, const char* why) {
+// As a real driver does: a line with the reason, and one with the outcome.
+void log_failure(const char* function, const Failure& failure) {
   std::unique_lock held(lock());
   count("failed_calls");
   const auto targets = listeners;
   held.unlock();
-  std::string line = std::string(function) + ": " + why;
-  for (const auto& target : targets) {
-    target.function(target.data, CU_LOG_LEVEL_ERROR, line.data(), line.size());
+  const char* name = "";
+  cuGetErrorName(failure.code, &name);
+  for (std::string line : {std::string(failure.why), "Returning " + std::to_string(failure.code) +
+                                                         " (" + name + ") from " + function}) {
+    for (const auto& target : targets)
+      target.function(target.data, CU_LOG_LEVEL_ERROR, line.data(), line.size());
   }
 }
 
@@ -57,7 +61,7 @@ CUresult call(const char* function, const std::function<void()>& body) {
     body();
     return CUDA_SUCCESS;
   } catch (const Failure& failure) {
-    if (failure.code != CUDA_ERROR_NOT_READY) log_failure(function, failure.why);
+    if (failure.code != CUDA_ERROR_NOT_READY) log_failure(function, failure);
     return failure.code;
   }
 }
