@@ -82,6 +82,11 @@ add_library(ranktrace_analysis STATIC
   rules/waits/deadlock.cpp
   rules/waits/lost_node.cpp
   rules/waits/stuck.cpp
+  slowness/schedule.cpp
+  slowness/slowdown.cpp
+  slowness/steady.cpp
+  slowness/waiting.cpp
+  slowness/what_if.cpp
   symbols/anchor.cpp
   symbols/binary.cpp
   symbols/debug_info.cpp

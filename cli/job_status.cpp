@@ -8,6 +8,7 @@
 #include "analysis/graph/waits.h"
 #include "analysis/knowledge/evidence.h"
 #include "common/clock.h"
+#include "report/json/shared_fields.h"
 #include "report/text/places.h"
 #include "report/text/report_text.h"
 #include "report/verdict/rank_report.h"
@@ -114,12 +115,13 @@ Json group_json(const GroupProgress& group) {
 }
 
 Json place_json(const RankPlace& place) {
-  Json json{{"ranks", place.ranks}, {"waits", place.waits}, {"awaited_ranks", place.awaited},
-            {"text", place.text},   {"seconds", nullptr},   {"location", nullptr}};
+  Json json{{"ranks", place.ranks},
+            {"waits", place.waits},
+            {"awaited_ranks", place.awaited},
+            {"text", place.text},
+            {"seconds", nullptr},
+            {"location", report::location_json(place.location)}};
   if (place.quiet_time) json["seconds"] = static_cast<double>(*place.quiet_time) / common::kSecond;
-  if (const auto& frame = place.location)
-    json["location"] = {
-        {"file", frame->file}, {"line", frame->line}, {"function", frame->function}};
   return json;
 }
 
@@ -145,6 +147,7 @@ report::Text render_status(const Job& job, analysis::Symbolizer& symbolizer) {
                            is_running(job) ? "running" : "as last recorded"));
   add_progress(lines, progress_of(job));
   add_places(lines, places_of(job, symbolizer, kMaxStatusLines));
+  if (const auto slowdown = report::show_slowdown(job, symbolizer)) add_slowdown(lines, *slowdown);
   if (!job.earlier_jobs.empty())
     lines.add(0, "this is the latest job; another is in " + job.earlier_jobs.front());
   return lines.text();
@@ -159,6 +162,7 @@ std::string status_json(const Job& job, analysis::Symbolizer& symbolizer) {
                 {"places", Json::array()},
                 {"ranks", Json::array()},
                 {"earlier_jobs", job.earlier_jobs}};
+  document.update(report::slowdown_fields(report::show_slowdown(job, symbolizer)));
   for (const GroupProgress& group : progress_of(job))
     document["groups"].push_back(group_json(group));
   for (const RankPlace& place : places_of(job, symbolizer, SIZE_MAX))

@@ -90,7 +90,8 @@ void note_pause(Pause pause, int64_t start, Caller caller) {
   format::Pace& pace = session->header().pace;
   const int64_t length = common::now() - start;
   shared(pause == Pause::batch ? pace.loading : pace.collecting).fetch_add(length, kRelaxed);
-  if (length < timing::kNotablePause) return;
+  // Python collects once more as it shuts down.
+  if (length < timing::kNotablePause || session->header().end.shutdown_time != 0) return;
   shared(pause == Pause::batch ? pace.loader_site : pace.collection_site)
       .store(call_site(*session, caller, Priority::spare));
 }

@@ -1,6 +1,7 @@
 // How a rank has spent its time, in a summary that outlasts the ring of operations.
 #pragma once
 
+#include <array>
 #include <cstdint>
 
 #include "record/interpreter_format.h"
@@ -18,6 +19,12 @@ struct Moment {
   uint32_t check;
 };
 
+// For how long the rank's main thread had been ready to run, with no core free for it.
+struct CoreWait {
+  int64_t time;  // 0 if there is no reading.
+  int64_t total;
+};
+
 struct Pace {
   int64_t waited;      // In operations: by the rank's busiest thread, or by its GPU.
   int64_t collecting;  // In Python's garbage collector.
@@ -26,6 +33,7 @@ struct Pace {
   Ref collection_site;  // Of the latest long collection.
   Ref loader_site;      // Of the latest long wait for a batch.
   uint32_t reserved;
+  std::array<CoreWait, 2> core_waits;  // The watcher's first reading, and its latest.
 };
 
 // An operation's `busy_time` until a thread waits for it.

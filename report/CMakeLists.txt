@@ -1,5 +1,6 @@
 add_library(ranktrace_report STATIC
   html/cells.cpp
+  html/heat_map.cpp
   html/operation_maps.cpp
   html/page.cpp
   html/page_data.cpp
@@ -20,6 +21,7 @@ add_library(ranktrace_report STATIC
   verdict/hang_report.cpp
   verdict/rank_report.cpp
   verdict/sides.cpp
+  verdict/slowdown.cpp
   verdict/steps.cpp
   verdict/swallowed_report.cpp
   verdict/throws.cpp
@@ -30,6 +32,7 @@ add_library(ranktrace_report STATIC
   words/gaps.cpp
   words/gpus.cpp
   words/rows.cpp
+  words/slowness.cpp
   words/values.cpp
   words/words.cpp)
 ranktrace_compile_by_folder(ranktrace_report)
@@ -51,7 +54,7 @@ function(ranktrace_script_source variable file)
 endfunction()
 
 set(assets ${CMAKE_CURRENT_SOURCE_DIR}/html/assets)
-set(scripts parts.js verdict.js maps.js waits.js stacks.js main.js)
+set(scripts parts.js verdict.js time.js maps.js waits.js stacks.js main.js)
 ranktrace_embed(${PROJECT_BINARY_DIR}/generated/page_assets.h kPageAssets ${assets}
   page.css ${scripts})
 set(sources "")

@@ -145,6 +145,7 @@ Text Attempt::review() {
   if (job.ranks.empty()) return {};
   const Diagnosis finding = diagnose_live(job);
   sample_if_suspect(job);
+  note_core_waits(job);
   if (member_) member_->consider(job, finding);
   if (has_company()) return {};
   is_hanging_ = finding.is_hang;

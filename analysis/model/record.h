@@ -217,6 +217,7 @@ struct Pace {
   std::vector<format::Moment> moments;  // The oldest first.
   std::shared_ptr<const Stack> collection_site;
   std::shared_ptr<const Stack> loader_site;
+  double starved_share = 0;  // Of its time, in which it waited for a core.
 };
 
 struct Snapshot {

@@ -106,6 +106,11 @@ bool over_an_interruption(const Finding& /*challenger*/, const Finding& holder) 
   return holder.kind == Kind::interrupted;
 }
 
+bool if_it_used_up_the_time(const Finding& challenger, const Finding& holder) {
+  return over_an_interruption(challenger, holder) &&
+         challenger.as<found::Straggler>()->halves_speed;
+}
+
 bool over_the_failure_that_it_explains(const Finding& challenger, const Finding& holder) {
   const bool is_own_end =
       holder.as<found::Failure>() != nullptr || holder.as<found::LeftEarly>() != nullptr;
@@ -143,7 +148,7 @@ constexpr std::array kRules{
     Rule{find_bad_input, over_the_failure_that_it_explains},
     Rule{find_drift, over_an_interruption},
     Rule{find_swapped_keys, over_an_interruption},
-    Rule{find_straggler, never},
+    Rule{find_straggler, if_it_used_up_the_time},
     Rule{find_unchecked, never},
 };
 
@@ -240,7 +245,8 @@ Diagnosis diagnose_in_depth(Job& job, const Limits& limits) {
   Diagnosis diagnosis = diagnose(job, limits);
   std::vector<int> ranks;
   if (diagnosis.witness != nullptr) ranks.push_back(diagnosis.witness->rank());
-  if (const auto* straggler = diagnosis.as<found::Straggler>())
+  if (const auto* straggler = diagnosis.as<found::Straggler>();
+      straggler != nullptr && straggler->peer != nullptr)
     ranks.push_back(straggler->peer->rank());
   for (const Side& side : diagnosis.sides) ranks.push_back(side.call.rank->rank());
   for (const Wait& wait : diagnosis.waits) ranks.push_back(wait.rank->rank());

@@ -10,6 +10,7 @@
 #include "analysis/graph/waits.h"
 #include "analysis/rules/call_findings.h"
 #include "analysis/rules/value_findings.h"
+#include "analysis/slowness/loss.h"
 
 namespace ranktrace::analysis {
 
@@ -155,13 +156,13 @@ struct StoppedJob {
 };
 
 struct Straggler {
-  const Record* peer = nullptr;  // A rank that waits for it.
-  int steps = 0;
-  int late_steps = 0;
+  const Record* peer = nullptr;  // A rank that waits for the culprits; null if there are none.
+  Cause cause = Cause::rank;
+  const Stack* site = nullptr;  // Of the witness's pauses.
   int64_t cost = 0;
   int64_t span = 0;
 
-  // Where GPUs wait, `steps` are equal stretches of the span.
+  // Where GPUs wait in a group's collectives.
   const Checkpoint* late_call = nullptr;
   uint64_t collectives = 0;
   int64_t extra_computing = 0;  // The part of the cost that went on its GPU, and not its host.

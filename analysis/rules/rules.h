@@ -6,6 +6,7 @@
 
 #include "analysis/graph/matching.h"
 #include "analysis/rules/diagnose.h"
+#include "analysis/slowness/steady.h"
 #include "common/timing.h"
 
 namespace ranktrace::analysis {
@@ -98,14 +99,10 @@ Outcome find_drift(const Evidence& evidence);
 // Ranks that go through the same keys in different orders, with a collective for each.
 Outcome find_swapped_keys(const Evidence& evidence);
 
-// A rank that comes last in most steps, at a tenth of the job's time or more.
+// Imbalance that lasts, at a tenth of the job's time or more.
 Outcome find_straggler(const Evidence& evidence);
 
-struct StragglerBar {
-  int steps = 20;
-  int64_t cost = timing::kStragglerCost;
-};
-
+// Whether some ranks are steadily slow.
 bool has_straggler(const Job& job, const StragglerBar& bar);
 
 // One for which GPUs wait, and not hosts.

@@ -14,7 +14,11 @@ int report_command(const ReadOptions& options) {
   job = read_job(options);
   const analysis::Diagnosis finding = diagnose_in_depth(job, limits_for(job));
   analysis::Symbolizer symbolizer(!options.raw, job.resolved);
-  const report::Verdict verdict = report::make_verdict(job, finding, symbolizer);
+  report::Verdict verdict = report::make_verdict(job, finding, symbolizer);
+  // The text about a job that failed is about that alone.
+  if (options.format != "text" || !finding.shows_trouble() ||
+      finding.kind == analysis::Kind::straggler || finding.kind == analysis::Kind::interrupted)
+    verdict.slowdown = report::show_slowdown(job, symbolizer, &verdict);
   if (options.format == "json") {
     report::print(report::report_json(job, verdict, options.operations ? &symbolizer : nullptr));
   } else if (options.format == "html") {

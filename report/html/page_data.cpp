@@ -4,6 +4,7 @@
 
 #include "analysis/knowledge/evidence.h"
 #include "common/text.h"
+#include "report/html/heat_map.h"
 #include "report/html/operation_maps.h"
 #include "report/html/wait_graph.h"
 #include "report/text/places.h"
@@ -237,6 +238,29 @@ Json sets_json(const Job& job, TextOf text_of) {
   return cut_list(sets.all(), SIZE_MAX, set_json)["shown"];
 }
 
+Json time_json(const Job& job, const Finding& finding, const Verdict& verdict) {
+  if (!verdict.slowdown) return nullptr;
+  Json json{{"headline", verdict.slowdown->headline()},
+            {"losses", Json::array()},
+            {"columns", Json::array()},
+            {"rows", Json::array()}};
+  for (const ShownLoss& loss : verdict.slowdown->losses)
+    json["losses"].push_back({{"text", loss.text},
+                              {"seconds", loss.seconds},
+                              {"share", loss.share},
+                              {"site", name_location(loss.location)}});
+  const HeatMap map = map_heat(job, finding);
+  for (const HeatMap::Column& column : map.columns)
+    json["columns"].push_back({{"start", column.start},
+                               {"end", column.end},
+                               {"first_step", column.first_step},
+                               {"last_step", column.last_step}});
+  for (const HeatMap::Row& row : map.rows)
+    json["rows"].push_back(
+        {{"ranks", ranks_json(row.ranks)}, {"is_culprit", row.is_culprit}, {"busy", row.busy}});
+  return json;
+}
+
 void make_printable(Json& json) {
   if (json.is_string()) json = printable(json.get_ref<const std::string&>(), kMaxLine);
   if (!json.is_structured()) return;
@@ -256,6 +280,7 @@ std::string page_data(const Job& job, const Finding& finding, const Verdict& ver
             {"fates",
              sets_json(job, [](const Record& rank) { return name_of(analysis::fate_of(rank)); })},
             {"verdict", verdict_json(verdict, full)},
+            {"time", time_json(job, finding, verdict)},
             {"maps", maps_json(map_operations(job, finding, sites))},
             {"waits", waits_json(draw_waits(job, finding, sites))},
             {"stacks", stacks_json(job, finding, verdict, full, symbolizer)}};

@@ -6,6 +6,7 @@
 
 #include "analysis/knowledge/evidence.h"
 #include "common/gpu_errors.h"
+#include "report/json/shared_fields.h"
 #include "report/verdict/gpu_report.h"
 #include "report/verdict/rank_report.h"
 #include "report/words/gpus.h"
@@ -33,11 +34,6 @@ Json array_of(const Items& items, Convert convert) {
 Json known(bool is_known, const Json& value) { return is_known ? value : Json(); }
 
 Json step_json(std::optional<int64_t> step) { return step ? Json(*step) : Json(); }
-
-Json location_json(const std::optional<Frame>& frame) {
-  if (!frame) return nullptr;
-  return {{"file", frame->file}, {"line", frame->line}, {"function", frame->function}};
-}
 
 Json frame_json(const Frame& frame) {
   constexpr std::array kOrigins{"user",        "library",   "dispatcher",
@@ -303,10 +299,13 @@ std::string report_json(const analysis::Job& job, const Verdict& verdict,
   constexpr size_t kMaxListedMissing = 1 << 20;
   std::vector<int> missing = job.missing_ranks();
   missing.resize(std::min(missing.size(), kMaxListedMissing));
+  const Json pace = slowdown_fields(verdict.slowdown);
   return dump(
       {{"schema", kSchema},
        {"source", job.is_imported() ? "flight_recorder" : "records"},
        {"verdict", verdict_json(verdict)},
+       {"slowdown", pace["slowdown"]},
+       {"losses", pace["losses"]},
        {"world_size", job.world_size},
        {"ranks",
         array_of(job.ranks, [&](const Record& rank) { return rank_json(rank, for_operations); })},

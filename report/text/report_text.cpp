@@ -239,7 +239,10 @@ Text render_report(const analysis::Job& job, const Verdict& verdict, bool full) 
     others.add(0, fmt::format("and {} more; --format json lists them",
                               job.earlier_jobs.size() - kMaxEarlierJobs));
   }
-  return others.text() + text + render_verdict_in(kRoomOfReport, verdict, {}, "verdict");
+  Lines pace(kJobPrefix);
+  if (verdict.slowdown) add_slowdown(pace, *verdict.slowdown);
+  return others.text() + text + pace.text() +
+         render_verdict_in(kRoomOfReport, verdict, {}, "verdict");
 }
 
 Text render_operations(const analysis::Job& job, analysis::Symbolizer& symbolizer) {

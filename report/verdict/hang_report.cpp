@@ -80,9 +80,11 @@ void add_slowness(const analysis::found::Straggler& straggler, RankReport& repor
   // The host of a slow GPU only shows where it waits for it.
   if (straggler.is_gpu_slow()) {
     note_health(report, *straggler.peer);
-  } else {
+  } else if (straggler.peer != nullptr) {
     add_extra_time(*straggler.peer, report, symbolizer);
   }
+  if (report.stack.empty() && straggler.site != nullptr)
+    report.stack = trace_of(*report.rank, straggler.site, symbolizer);
   if (report.stack.empty() && straggler.late_call != nullptr)
     report.stack = trace_of(*report.rank, straggler.late_call->site.get(), symbolizer);
 }

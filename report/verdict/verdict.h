@@ -5,6 +5,7 @@
 
 #include "report/names.h"
 #include "report/verdict/explain.h"
+#include "report/verdict/slowdown.h"
 
 namespace ranktrace::report {
 
@@ -109,6 +110,7 @@ struct Verdict {
   std::vector<ShownGap> gaps;
   std::vector<OtherFinding> others;
   std::optional<OtherFinding> first_failure;  // The verdict on a restarted job's first attempt.
+  std::optional<ShownSlowdown> slowdown;      // Only `ranktrace report` takes the time for it.
 };
 
 Verdict make_verdict(const Job& job, const Diagnosis& diagnosis, Symbolizer& symbolizer);

@@ -7,6 +7,7 @@
 #include "analysis/knowledge/habits.h"
 #include "analysis/model/operations.h"
 #include "common/text.h"
+#include "report/words/slowness.h"
 #include "report/words/values.h"
 
 namespace ranktrace::report {
@@ -129,6 +130,7 @@ std::string_view advice_on(const Finding& finding) {
   if (finding.swallowed.is_cause()) return advice_on_swallowed(finding.swallowed.effect);
   if (const auto* mismatch = finding.as<found::Mismatch>())
     return advice_on_mismatch(finding, *mismatch);
+  if (const auto* slow = finding.as<found::Straggler>()) return advice_on_cause(slow->cause);
   if (finding.kind == Kind::bad_value) return advice_on_values(finding);
   if (finding.kind == Kind::stuck) return advice_on_stuck(finding);
   if (finding.kind == Kind::deadlock) return advice_on_cycle(finding);

@@ -10,6 +10,7 @@
 #include "report/words/calls.h"
 #include "report/words/gaps.h"
 #include "report/words/gpus.h"
+#include "report/words/slowness.h"
 #include "report/words/values.h"
 #include "report/words/words.h"
 
@@ -318,25 +319,6 @@ struct Wording {
       claim.notes.push_back(fmt::format("by then, a rank had been waiting for {} s", seconds));
     }
     return claim;
-  }
-
-  Claim operator()(const found::Straggler& what) const {
-    const auto seconds = [](int64_t time) { return static_cast<double>(time) / common::kSecond; };
-    if (what.late_call != nullptr) {
-      return {.text = fmt::format("kept coming last because of a slow {}, which cost the job "
-                                  "{:.1f} s ({}%) over {} collectives",
-                                  what.is_gpu_slow() ? "GPU" : "host", seconds(what.cost),
-                                  what.cost * 100 / what.span, what.collectives),
-              .notes = {fmt::format(
-                  "of that time, {:.1f} s went on its GPU and {:.1f} s on its host",
-                  seconds(what.extra_computing), seconds(what.cost - what.extra_computing))},
-              .ends_in_aside = true};
-    }
-    return {
-        .text = fmt::format("came last to {} in {} of {} steps, which cost the job {:.1f} s ({}%)",
-                            finding.operation->name, what.late_steps, what.steps,
-                            seconds(what.cost), what.cost * 100 / what.span),
-        .ends_in_aside = true};
   }
 };
 

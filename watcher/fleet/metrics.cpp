@@ -6,6 +6,7 @@
 
 #include "analysis/graph/wait_graph.h"
 #include "analysis/knowledge/evidence.h"
+#include "analysis/slowness/slowdown.h"
 #include "common/files.h"
 #include "common/timing.h"
 #include "report/verdict/gpu_report.h"
@@ -141,6 +142,17 @@ void add_ranks(Page& page, const analysis::Job& node) {
   }
 }
 
+void add_slowdown(Page& page, const analysis::Job& node) {
+  const auto slowdown = estimate_slowdown(node);
+  if (!slowdown) return;
+  page.family("slowdown",
+              "The job's time, over its time with the work of this node's ranks evened out.")
+      .add(slowdown->factor);
+  page.family("loss_ratio", "The share of the job's time that is lost to each cause.");
+  for (const analysis::Loss& loss : slowdown->losses)
+    page.add(loss.time / slowdown->time, {{"cause", std::string(name_of(loss.cause))}});
+}
+
 // A draft that a killed watcher has left counts too.
 bool is_metrics_file(std::string_view name) {
   if (!name.starts_with(kFilePrefix)) return false;
@@ -172,6 +184,7 @@ std::string render_metrics(const analysis::Job& node, const Outcome& outcome, bo
   }
   add_verdict(page, node, outcome);
   if (is_running) add_ranks(page, node);
+  if (is_running) add_slowdown(page, node);
   return page.text();
 }
 

@@ -87,6 +87,20 @@ void sample_if_suspect(const Job& job) {
   });
 }
 
+void note_core_waits(const Job& job) {
+  change_headers(job, [](const record::LiveHeader& header) {
+    std::array<char, 96> buffer{};
+    std::string_view line = common::read_start(
+        common::Text<48>::of("/proc/", header->identity.pid, "/schedstat").c_str(), buffer);
+    common::take_field(line, ' ');
+    const auto total = common::parse_unsigned(common::take_field(line, ' '));
+    auto& [first, last] = header->pace.core_waits;
+    // The start, with its imports, says nothing about the steps.
+    if (total && header->pace.moments != 0 && header->end.time == 0)
+      (first.time == 0 ? first : last) = {common::now(), static_cast<int64_t>(*total)};
+  });
+}
+
 void end_hanging_job(const Job& job) {
   // All are marked before the first goes, so that none is taken for killed.
   change_headers(job, [now = common::now()](const record::LiveHeader& header) {

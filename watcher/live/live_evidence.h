@@ -18,6 +18,9 @@ bool insist_on_snapshot(const analysis::Finding& finding);
 // Has all ranks sample their stacks once some rank begins to look like a straggler.
 void sample_if_suspect(const analysis::Job& job);
 
+// Notes for how long each rank has waited for a core, which may be all of its imbalance.
+void note_core_waits(const analysis::Job& job);
+
 // Has each rank leave with kExitOnHang, and kills those that cannot.
 void end_hanging_job(const analysis::Job& job);
 

@@ -157,6 +157,10 @@ Pace read_pace(const format::Pace& raw, Arena& arena) {
   Pace pace{{},
             arena.stack(arena.if_copied(raw.collection_site)),
             arena.stack(arena.if_copied(raw.loader_site))};
+  if (const auto& [first, last] = raw.core_waits; first.time > 0 && last.time > first.time) {
+    pace.starved_share = (static_cast<double>(last.total) - static_cast<double>(first.total)) /
+                         static_cast<double>(last.time - first.time);
+  }
   arena.for_each_item<format::Moment>(raw.moments, format::EntryKind::moments,
                                       [&](const format::Moment& moment) {
                                         if (moment.time > 0 && moment.waited >= 0)

@@ -58,9 +58,9 @@ double lateness_of(const Curve& suspect, const Curve& peer, uint64_t first, uint
 // Cuts the span into stretches of about equal `measure`, and counts those in which the suspect is
 // late. One long checkpoint or evaluation falls into a single stretch.
 template <typename Measure>
-found::Straggler count_late_stretches(const Curve& suspect, const Curve& peer, Points span,
-                                      int stretches, Measure measure) {
-  found::Straggler what{.peer = peer.rank};
+int count_late_stretches(const Curve& suspect, const Curve& peer, Points span, int stretches,
+                         Measure measure) {
+  int late = 0;
   const auto stretch_of = [&](size_t index) {
     return static_cast<int>(stretches * (measure(index) - measure(0)) /
                             (measure(span.size() - 1) - measure(0)));
@@ -68,12 +68,10 @@ found::Straggler count_late_stretches(const Curve& suspect, const Curve& peer, P
   for (size_t start = 0, end = 1; end < span.size(); ++end) {
     if (stretch_of(end) == stretch_of(start)) continue;
     const double lateness = lateness_of(suspect, peer, span[start]->sequence, span[end]->sequence);
-    ++what.steps;
-    if (lateness * 20 >= static_cast<double>(span[end]->time - span[start]->time))
-      ++what.late_steps;
+    if (lateness * 20 >= static_cast<double>(span[end]->time - span[start]->time)) ++late;
     start = end;
   }
-  return what;
+  return late;
 }
 
 // The call before which the rank spent most of its own time.
@@ -115,18 +113,17 @@ std::optional<found::Straggler> examine(const Curve& suspect, const Curve& peer,
     return std::nullopt;
   const auto by_time = [&](size_t index) { return static_cast<double>(span[index]->time); };
   const auto by_count = [](size_t index) { return static_cast<double>(index); };
-  for (found::Straggler what : {count_late_stretches(suspect, peer, span, bar.steps, by_time),
-                                count_late_stretches(suspect, peer, span, bar.steps, by_count)}) {
-    if (what.late_steps * 5 < bar.steps * 4) continue;
-    what.cost = std::min(cost, duration);
-    what.span = duration;
-    what.late_call = latest_call_of(suspect, first);
-    what.collectives = last - first;
-    const double computing = (suspect.between(first, last) - peer.between(first, last)).computing;
-    what.extra_computing = std::clamp<int64_t>(static_cast<int64_t>(computing), 0, what.cost);
-    return what;
-  }
-  return std::nullopt;
+  const int late = std::max(count_late_stretches(suspect, peer, span, bar.steps, by_time),
+                            count_late_stretches(suspect, peer, span, bar.steps, by_count));
+  if (late * 5 < bar.steps * 4) return std::nullopt;
+  found::Straggler what{.peer = peer.rank,
+                        .cost = std::min(cost, duration),
+                        .span = duration,
+                        .late_call = latest_call_of(suspect, first),
+                        .collectives = last - first};
+  const double computing = (suspect.between(first, last) - peer.between(first, last)).computing;
+  what.extra_computing = std::clamp<int64_t>(static_cast<int64_t>(computing), 0, what.cost);
+  return what;
 }
 
 std::map<uint64_t, std::vector<Curve>> curves_by_group(const Job& job) {

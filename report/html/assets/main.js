@@ -41,18 +41,19 @@ function pageHeader() {
   return make("header", make("b", "ranktrace"), make("span.remark", size), search, answer);
 }
 
+function sections() {
+  const details = [mapsSection(), waitsSection(), stacksSection()];
+  const isAboutTime = ["straggler", "healthy"].includes(job.verdict.kind);
+  return [verdictSection(), isAboutTime ? [timeSection(), details] : [details, timeSection()]];
+}
+
 function layOut() {
   drawWaits();
   scrollMapsToFocus();
 }
 
 // The text report stays if any of this fails.
-document
-  .getElementById("plain")
-  .replaceWith(
-    pageHeader(),
-    make("main", verdictSection(), mapsSection(), waitsSection(), stacksSection()),
-  );
+document.getElementById("plain").replaceWith(pageHeader(), make("main", sections()));
 layOut();
 window.addEventListener("resize", layOut);
 document.querySelector("#operations > details")?.addEventListener("toggle", scrollMapsToFocus);

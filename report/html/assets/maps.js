@@ -61,7 +61,7 @@ function cellButton(cell, description, isDetailed, longest) {
 // One stop for the Tab key; the arrow keys move between the cells.
 function addArrowKeys(table) {
   const moves = { ArrowLeft: [0, -1], ArrowRight: [0, 1], ArrowUp: [-1, 0], ArrowDown: [1, 0] };
-  (table.querySelector(".marked") ?? table.querySelector(".cell"))?.setAttribute("tabindex", 0);
+  (table.querySelector(".marked") ?? table.querySelector("button"))?.setAttribute("tabindex", 0);
   table.addEventListener("keydown", (event) => {
     const [move, from] = [moves[event.key], event.target.closest("td")];
     if (!move || !from) return;

@@ -27,21 +27,6 @@ JobBuilder in_loop(int steps) {
 }
 
 // `late` gives the rank that comes last in a step.
-template <typename Late>
-JobBuilder with_late_rank(int steps, int64_t delay, Late late,
-                          record::OperationKind kind = kBarrier) {
-  JobBuilder builder(4);
-  for (int step = 0; step < steps; ++step) {
-    builder.all()
-        .completes(kind)
-        .rank(late(step))
-        .others()
-        .taking(delay)
-        .after(delay + 10 * kMillisecond);
-  }
-  return builder;
-}
-
 // clang-format off
 TEST(Mismatch, TheMinorityIsBlamedEvenIfAllExitWithZero) {
   EXPECT_EQ(outcome_of(JobBuilder(4).all().completes(kAllReduce).of_floats(8).rank(2).of_floats(9).all().exits(0)), blames(Kind::mismatch, {2}));
@@ -195,23 +180,6 @@ TEST(Stuck, OnlyALiveFrameOfTheDriverIsAWaitForTheGpu) {
   };
   EXPECT_EQ(with_stack_pointer(800), blames(Kind::incomplete));
   EXPECT_EQ(with_stack_pointer(808), blames(Kind::stuck, {3}));
-}
-
-TEST(Straggler, IsLateInMostStepsAtACost) {
-  const auto always = [](int /*step*/) { return 2; };
-  EXPECT_EQ(outcome_of(with_late_rank(20, 100 * kMillisecond, always)), blames(Kind::straggler, {2}));
-  EXPECT_EQ(outcome_of(with_late_rank(19, 100 * kMillisecond, always)), blames(Kind::healthy));
-  EXPECT_EQ(outcome_of(with_late_rank(30, 20 * kMillisecond, always)), blames(Kind::healthy));
-  EXPECT_EQ(outcome_of(with_late_rank(40, kSecond, [](int step) { return step % 3 == 0 ? 1 : 2; })), blames(Kind::healthy));
-  EXPECT_EQ(outcome_of(with_late_rank(40, kSecond, always, kBroadcast)), blames(Kind::healthy));
-}
-
-TEST(Straggler, SilentOnARankThatPassesADelayOn) {
-  JobBuilder pipeline(4);
-  for (int step = 0; step < 30; ++step) {
-    pipeline.rank(2).completes(kReceive, 1).taking(kSecond).all().completes(kBarrier).rank(2).others().taking(kSecond).after(kSecond);
-  }
-  EXPECT_EQ(outcome_of(pipeline), blames(Kind::healthy));
 }
 // clang-format on
 
