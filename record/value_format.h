@@ -60,8 +60,8 @@ struct Spell {
   uint64_t end_check;                // At the finite input that ended it; 0 until then.
   uint64_t scaler_updates;           // How many the rank had made at its start.
   std::array<GroupPlace, 6> before;  // The latest earlier collective of each recent group.
-  Ref parameter;                     // A text: whose gradient it was.
-  Finiteness found;                  // In its first input.
+  Ref parameters;    // A text, by line: those whose gradients were in the first bad word.
+  Finiteness found;  // In its first input.
   uint8_t flags;
   std::array<uint8_t, 6> reserved;
   uint32_t check;

@@ -27,7 +27,7 @@ struct Spell {
   uint64_t end_check = 0;
   uint64_t scaler_updates = 0;
   std::vector<format::GroupPlace> before;
-  std::string parameter;
+  std::vector<std::string> parameters;
   record::Finiteness found = record::Finiteness::nan;
   uint8_t flags = 0;
 

@@ -102,6 +102,8 @@ std::optional<SteadyDelay> examine(const Job& job, const Waiting& waiting, Inter
        ++suspect) {
     const double excess = usual->time - suspect->time;
     const Record& rank = suspect->curve->rank();
+    // It may itself wait for a slower rank without a record.
+    if (std::ssize(job.ranks) < job.world_size && suspect->time * 2 >= excess) continue;
     if (peer.spans_steps(window, bar.steps) &&
         count_late_rounds(*suspect->curve, peer, window, excess / bar.steps / 4) >= bar.steps &&
         !hands_out_work(rank, peer.rank()) && !may_only_poll(rank, excess / window.length()))

@@ -55,6 +55,8 @@ class Experiments {
   }
 
   Loss even_out_transfers() {
+    // A wait for a rank without a record looks like a transfer.
+    if (std::ssize(waiting_.curves) < rank_of(0).identity.world_size) return {Cause::transfer};
     using Like = std::tuple<std::string_view, int64_t, int64_t, uint32_t>;
     std::map<Like, std::vector<size_t>> alike;
     for (size_t index = 0; index < transfers_.size(); ++index) {

@@ -79,7 +79,7 @@ struct Input {
         .store(std::max(shared(operation->input).load(kRelaxed), found), std::memory_order_release);
   }
 
-  [[nodiscard]] plugin::Ref parameter_at(uint64_t word) const {
+  [[nodiscard]] plugin::Ref parameters_at(uint64_t word) const {
     if (bucket == nullptr || bucket->members.empty()) return 0;
     // A hook of DDP's may have converted the bucket to a narrower type.
     const auto elements = static_cast<uint64_t>(bucket->members.back().end);
@@ -90,7 +90,7 @@ struct Input {
     int64_t start = 0;
     for (const Bucket::Member& member : bucket->members) {
       if (start * size < (word + 1) * 8 && member.end * size > word * 8 && *member.name != '\0')
-        names << (names.empty() ? "" : " or ") << member.name;
+        names << member.name << '\n';
       start = member.end;
     }
     return plugin::current_session()->intern_text(names, record::Priority::routine);
@@ -114,7 +114,7 @@ struct Input {
           .source = source,
           .first_check = check,
           .scaler_updates = shared(values.scaler_updates).load(),
-          .parameter = parameter_at(word),
+          .parameters = parameters_at(word),
           .found = found,
           .flags = static_cast<uint8_t>(
               (was_finite ? format::kWasFinite : 0) | (is_of_gradients ? format::kOfGradients : 0) |

@@ -246,10 +246,8 @@ std::optional<ShownValue> value_of(const Finding& finding) {
   namespace found = analysis::found;
   if (const auto* input = finding.as<found::BadInput>()) {
     const analysis::Spell& spell = *input->spell;
-    return ShownValue{
-        spell.found == record::Finiteness::nan ? "nan" : "infinity", input->bad,
-        spell.parameter.empty() ? std::vector<std::string>() : std::vector{spell.parameter},
-        input->failed_rank != nullptr};
+    return ShownValue{spell.found == record::Finiteness::nan ? "nan" : "infinity", input->bad,
+                      spell.parameters, input->failed_rank != nullptr};
   }
   if (const auto* drift = finding.as<found::Drift>())
     return ShownValue{drift->is_of_replicas() ? "replica" : "result", drift->compared,

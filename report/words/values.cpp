@@ -108,8 +108,9 @@ Claim about_results(const Finding& finding, const found::Drift& what) {
 
 Claim claim_of(const Job& job, const Finding& finding, const found::BadInput& what) {
   Claim claim{.text = text_of(job, finding, what), .ends_in_aside = true};
-  if (!what.spell->parameter.empty())
-    claim.notes.push_back("it is in the gradient of " + what.spell->parameter);
+  if (!what.spell->parameters.empty())
+    claim.notes.push_back(
+        fmt::format("it is in the gradient of {}", fmt::join(what.spell->parameters, " or ")));
   claim.notes.push_back(describe_end(what));
   if (what.doubt == Doubt::sender_unchecked)
     claim.notes.emplace_back("it may have come from a rank without a record, in another group");

@@ -70,9 +70,10 @@ PATTERNS = {
     "test_recipes.py": "test_accelerate_launch test_lightning*",
     "test_repro.py": """
         test_verdict[* !*-openmpi] !*-mpich] !*[evaluation_error] !*[oom_skips_step]
-        !*[early_stop_on_one_rank] !*[skipped_new_group]
+        !*[early_stop_on_one_rank] !*[skipped_new_group] *[mpi_slow*-mpich]
     """,
     "test_simulator.py": "test_torch_moves_data[lazy] test_torch_moves_data[2.11]",
+    "test_slowness.py": "test_a_slow_data_loader* test_collections* test_a_slow_stage_on_gpus",
     "test_slurm.py": "*",
     "test_swallowed.py": "*3.10* *3.11* *3.13* *3.14*",
     "test_timeline.py": "*",
@@ -97,6 +98,10 @@ PATTERNS = {
     "test_torch_tags.py": """
         * !test_adapter[current] !test_fallback_without_a_compiled_adapter[current]
         !test_a_rank_with_the_adapter_agrees_with_one_without[current]
+    """,
+    "test_torch_values.py": """
+        * !test_a_nan_in_a_gradient*[current] !test_legal_training*[current] !test_a_nan_on_a_gpu*
+        !test_swapped_keys[current]
     """,
 }
 

@@ -9,11 +9,12 @@ from harness import TIME_LIMIT
 from repro.runner.tools import Tools
 from torch_gpu_harness import CURRENT_TORCH, torch_on_simulator
 
-NEED_ARITHMETIC = {"illegal_address", "device_assert", "healthy_all_gather_object"}
+NEED_ARITHMETIC = {"illegal_address", "device_assert", "healthy_all_gather_object", "nan_gradient"}
 NAMES = [
     *(name for name in checks.CHECKS if name.startswith("cuda/")),
     *(f"repro/{job}" for job in checks.TORCH_REPROS if job not in NEED_ARITHMETIC),
     "events/marked_graph",
+    *(f"values/{row}" for row in ("formats", "run_ahead", "graph", "batched_calls")),
 ]
 
 

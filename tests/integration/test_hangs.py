@@ -2,6 +2,7 @@
 
 import json
 import os
+import platform
 import signal
 import subprocess
 import time
@@ -160,6 +161,42 @@ def test_a_stopped_process_is_named_as_stopped(sandbox, hangs):
     live = json.loads(ranktrace("report", sandbox.live, "--format", "json").stdout)
     os.kill(live["ranks"][1]["pid"], signal.SIGCONT)
     assert sandbox.finish().verdict["kind"] == "healthy"
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="the job makes a system call by hand")
+def test_a_blocked_rank_is_unwound_through_frame_pointers(sandbox):
+    """Ubuntu's libc has kept them since 24.04, so this job blocks in a function that does."""
+    source = sandbox.write(
+        "blocked.c",
+        """
+        #include <mpi.h>
+        #include <time.h>
+        __attribute__((noinline)) static long nap(int seconds) {
+          volatile struct timespec times[3] = {{seconds}};
+          long result;
+          MPI_Wtime();
+          __asm__ volatile("syscall" : "=a"(result) : "a"(35), "D"(times), "S"(0) : "rcx", "r11");
+          return result + seconds;
+        }
+        int main(int argc, char** argv) {
+          int rank;
+          MPI_Init(&argc, &argv);
+          MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+          if (rank == 1) nap(60 * argc);  // <- caller
+          MPI_Barrier(MPI_COMM_WORLD);
+          return MPI_Finalize();
+        }
+        """,
+    )
+    program = sandbox.compile(
+        source, "-g", "-O2", "-fno-omit-frame-pointer", compiler="mpicc.openmpi"
+    )
+    launcher = sandbox.start(mpirun("openmpi", 2, program), env={"RANKTRACE_STALL_SECONDS": "2"})
+    sandbox.wait_for_output("notice: rank 1")
+    launcher.terminate()
+    stack = sandbox.finish().verdict["stack"]
+    places = [(frame["function"], frame["line"]) for frame in stack if frame["origin"] == "user"]
+    assert ("main", *marked_lines(source, "caller")) in places
 
 
 def test_a_native_straggler_is_placed_at_its_late_call(sandbox, hangs):

@@ -128,6 +128,26 @@ def test_a_straggler_has_the_short_bars(page, sandbox, hangs):
     assert page.evaluate(total, "tr.culprit .bar") < page.evaluate(total, "tr:not(.culprit) .bar")
 
 
+def test_the_heat_map_shows_who_works_while_the_others_wait(page, sandbox, hangs):
+    result = sandbox.run(hangs("straggler"))
+    page.open(result.records)
+    (culprit,) = result.verdict["culprit_ranks"]
+    assert f"slowdown: {result.report['slowdown']:.1f}"[:-1] in page.text("#time p")
+    assert f"could be gained from more work on rank {culprit}" in page.text("#time li")
+    rows = page.evaluate(
+        "[...document.querySelectorAll('.heat-map tbody tr')].map((row) =>"
+        " [...row.querySelectorAll('.level')].map((level) => level.offsetHeight))"
+    )
+    assert len(rows) == result.report["world_size"]
+    assert len(rows[culprit]) >= 15
+    busy = [sum(row) for row in rows]
+    assert busy.pop(culprit) > 2 * max(busy)
+    first = page.session.find_element(By.CSS_SELECTOR, ".heat-map tbody tr:first-child .heat")
+    first.click()
+    first.send_keys(Keys.ARROW_DOWN)
+    assert re.fullmatch(r"rank 1, .* s: worked \d+% of the time", page.text("#time .detail"))
+
+
 def test_the_victims_of_a_killed_rank_point_at_it(page, sandbox):
     source = """
         if world.rank == 1:

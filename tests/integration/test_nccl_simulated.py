@@ -123,10 +123,11 @@ def test_a_sticky_error_lists_the_launches_that_may_have_caused_it(sandbox):
         "seen here, launched at one of these",
         "RANKTRACE_CUDA_SYNC=1",
         f"GPU 1 ({gpu_uuid(1)}, bus {bus_id(1)})",
-        "the driver logged: ",
         "ranks 0,2 are victims: they waited for rank 1 in ncclAllReduce #2",
     ):
         assert text in result.output
+    # The driver says no more of a sticky error than that it is one.
+    assert "the driver logged" not in result.output
     assert "Xid 31 (a page fault in GPU memory), which points to the program" in result.text()
 
 

@@ -10,7 +10,13 @@ from harness import HEADLINE, MPIRUN, REPRO, ROOT, Result
 from repro.runner.jobs import all_jobs
 from repro_verdicts import EXPECTED, SOURCES
 
-EXITS_ZERO = ("metric_order_swaps_ops", "straggler_slow_input")
+EXITS_ZERO = (
+    "metric_order_swaps_ops",
+    "mpi_slow_pipeline_stage",
+    "one_replica_drifts",
+    "straggler_slow_input",
+)
+QUOTED = {"nan_from_masked_batch": "docs/values.md", "one_replica_drifts": "docs/values.md"}
 CASES = [
     pytest.param(name, mpi, id=f"{name}-{mpi}" if source.suffix == ".cpp" else name)
     for name, source in sorted(SOURCES.items())
@@ -41,6 +47,11 @@ def test_verdict(sandbox, name, mpi):
         name in EXITS_ZERO
     ) or mpi == "mpich"  # Its launcher may report 0 for a failed job.
     result.assert_blames(kind or result.verdict["kind"], ranks, SOURCES[name] if ranks else None)
+    if name == "mpi_slow_pipeline_stage":
+        assert result.report["losses"][0]["cause"] == "stage"
+        return
+    if name in QUOTED:
+        assert result.verdict["summary"].split(" at ")[0] in (ROOT / QUOTED[name]).read_text()
     last_words = result.output[result.output.rindex(HEADLINE) :].splitlines()
     assert all(line.startswith("[ranktrace]: ") for line in last_words), result.output
     if result.verdict["kind"] in ("exception", "crash"):

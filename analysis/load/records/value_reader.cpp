@@ -1,5 +1,7 @@
 #include "analysis/load/records/value_reader.h"
 
+#include "common/text.h"
+
 namespace ranktrace::analysis {
 namespace {
 
@@ -29,11 +31,13 @@ Spell read_spell(const format::Spell& raw, Arena& arena, LaterParts& later) {
               .last_check = raw.last_check,
               .end_check = raw.end_check,
               .scaler_updates = raw.scaler_updates,
-              .parameter = arena.text(arena.if_copied(raw.parameter)),
               .found = later.known_or(raw.found, record::Finiteness::nan),
               .flags = raw.flags};
   std::ranges::copy_if(raw.before, std::back_inserter(spell.before),
                        [](const format::GroupPlace& place) { return place.group != 0; });
+  const std::string names = arena.text(arena.if_copied(raw.parameters));
+  for (std::string_view rest = names; !rest.empty();)
+    spell.parameters.emplace_back(common::take_field(rest, '\n'));
   return spell;
 }
 

@@ -67,7 +67,8 @@ Outcome find_straggler(const Evidence& evidence) {
     return {};
   const auto waiting = waiting_of(job);
   auto finding = waiting ? steady_straggler(job, *waiting, {}) : gpu_straggler_above(job, {});
-  if (!finding && waiting) finding = moving_straggler(*waiting, {});
+  if (!finding && waiting && std::ssize(job.ranks) == job.world_size)
+    finding = moving_straggler(*waiting, {});
   if (!finding) return {};
   auto& what = std::get<found::Straggler>(finding->what);
   const int64_t saved =
