@@ -75,8 +75,7 @@ inline constexpr Setting kPythonRaises{
 inline constexpr Setting kValues{
     "RANKTRACE_VALUES", SettingType::value_checks, "sample",
     "With sample, a part of each reduction's input is checked for NaN. With all, whole buffers "
-    "are, "
-    "and results and replicas are compared. With off, no buffer is read."};
+    "are, and results and replicas are compared. With off, no buffer is read."};
 inline constexpr Setting kWatcher{
     "RANKTRACE_WATCHER", SettingType::text, "",
     "The ranktrace command that watches the job. Unset: ../bin/ranktrace from the library."};

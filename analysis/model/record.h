@@ -197,6 +197,7 @@ struct Gpu {
   std::vector<Launch> launches;
   std::vector<Launch> launches_before_halt;  // Before the oldest operation that has not started.
   std::vector<Checkpoint> checkpoints;
+  bool has_only_samples = false;  // Its checkpoints then lack `computing`.
   std::vector<DriverMessage> driver_log;
   std::vector<format::Xid> xids;
   std::shared_ptr<const Error> first_failure;

@@ -165,10 +165,10 @@ struct Straggler {
   // Where GPUs wait in a group's collectives.
   const Checkpoint* late_call = nullptr;
   uint64_t collectives = 0;
-  int64_t extra_computing = 0;  // The part of the cost that went on its GPU, and not its host.
-  bool halves_speed = false;    // Against the same work, evened out among the ranks.
+  std::optional<int64_t> extra_computing;  // The part of the cost that went on its GPU.
+  bool halves_speed = false;               // Against the same work, evened out among the ranks.
 
-  [[nodiscard]] bool is_gpu_slow() const { return extra_computing * 2 > cost; }
+  [[nodiscard]] bool is_gpu_slow() const { return extra_computing.value_or(0) * 2 > cost; }
 };
 
 }  // namespace found

@@ -9,6 +9,7 @@ namespace ranktrace::analysis {
 namespace {
 
 constexpr uint64_t kFewestOperations = 20;
+constexpr double kLeastLoss = 50 * common::kMillisecond;
 
 struct Totals {
   double mean_waiting = 0;
@@ -98,7 +99,9 @@ std::optional<Slowdown> estimate_slowdown(const Job& job) {
       std::min(totals.mean_waiting, 0.999 * slowdown.time) / std::max(lost, 1.0), 0.0, 1.0);
   for (Loss& loss : slowdown.losses) loss.time *= kept;
   slowdown.factor = slowdown.time / (slowdown.time - lost * kept);
-  std::erase_if(slowdown.losses, [&](const Loss& loss) { return loss.time * 100 < slowdown.time; });
+  std::erase_if(slowdown.losses, [&](const Loss& loss) {
+    return loss.time < std::max(slowdown.time / 100, kLeastLoss);
+  });
   std::ranges::sort(slowdown.losses, std::greater(), &Loss::time);
   return slowdown;
 }

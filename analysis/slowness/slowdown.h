@@ -8,7 +8,7 @@ namespace ranktrace::analysis {
 
 struct Slowdown {
   double time = 0;           // Which this is about, in nanoseconds.
-  std::vector<Loss> losses;  // The largest first. Those under a hundredth of the time are left out.
+  std::vector<Loss> losses;  // The largest first. Trifles are left out.
   double factor = 1;
 };
 

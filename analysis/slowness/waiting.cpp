@@ -5,6 +5,23 @@
 
 namespace ranktrace::analysis {
 
+namespace {
+
+// A GPU's waits are hidden without events, and inside a graph's replay.
+bool hides_waits(const Record& rank) {
+  const auto latest = std::span(rank.operations).last(std::min<size_t>(rank.operations.size(), 64));
+  int lead = 0;
+  for (const Operation& operation : latest) {
+    if (operation.parent != 0 || operation.is_open_or_failed()) continue;
+    const bool is_hidden = operation.state == State::untracked || operation.is_hidden_in_replay() ||
+                           (operation.is_on_gpu() && operation.start_on_gpu == Start::unknown);
+    lead += is_hidden ? 1 : -1;
+  }
+  return lead > 0;
+}
+
+}  // namespace
+
 int busiest_thread(const Record& rank) {
   int thread = 0;
   int lead = 0;
@@ -36,6 +53,7 @@ Interval waiting_in(const Operation& operation) {
 }
 
 WaitingCurve::WaitingCurve(const Record& rank, bool prefers_summary) : rank_(&rank) {
+  if (hides_waits(rank)) return;
   const auto& moments = rank.pace.moments;
   starts_with_job_ = !moments.empty() || rank.has_whole_history();
   if (moments.empty() || (rank.has_whole_history() && !prefers_summary)) {

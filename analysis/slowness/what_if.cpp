@@ -161,12 +161,13 @@ class Experiments {
 };
 
 // Whether ranks that were ready to work had to wait for a core for half of that time or more.
-bool is_for_want_of_cores(const Waiting& waiting, double share_of_time) {
+// MPI spins while it waits, and then wants a core too. That holds up a transfer, but no work.
+bool is_for_want_of_cores(const Waiting& waiting, Cause cause, double share_of_time) {
   double starved = 0;
   for (const WaitingCurve& curve : waiting.curves) {
     const Record& rank = curve.rank();
-    // MPI spins while it waits, and then wants a core too.
-    const bool spins = !rank.operations.empty() && rank.operations.back().runtime == Runtime::mpi;
+    const bool spins = cause != Cause::transfer && !rank.operations.empty() &&
+                       rank.operations.back().runtime == Runtime::mpi;
     starved += std::max(rank.pace.starved_share -
                             (spins ? curve.waited_in(waiting.span) / waiting.span.length() : 0),
                         0.0);
@@ -193,11 +194,13 @@ WhatIf ask_what_if(const Waiting& waiting) {
   answer.is_blurred = schedule.is_on_gpu;
   answer.steady = experiments.even_out_ranks();
 
-  Loss& transfers = answer.moving[2];
-  Loss& steps = answer.moving[3];
-  if (steps.time > 0 &&
-      is_for_want_of_cores(waiting, (steps.time + transfers.time) / schedule.window.length()))
-    steps = {Cause::busy_cores, steps.time + std::exchange(transfers.time, 0)};
+  Loss starved{Cause::busy_cores};
+  const double share = (answer.moving[2].time + answer.moving[3].time) / schedule.window.length();
+  for (Loss& loss : std::span(answer.moving).last(2)) {
+    if (is_for_want_of_cores(waiting, loss.cause, share))
+      starved.time += std::exchange(loss.time, 0);
+  }
+  answer.moving.push_back(starved);
   return answer;
 }
 

@@ -363,7 +363,7 @@ Verdict make_verdict(const Job& job, const Diagnosis& diagnosis, Symbolizer& sym
     verdict.bystanders = find_bystanders(job, diagnosis, symbolizer);
   note_capture(diagnosis, verdict, symbolizer);
   if (const auto* slow = diagnosis.as<analysis::found::Straggler>();
-      slow != nullptr && slow->late_call != nullptr)
+      slow != nullptr && slow->extra_computing)
     verdict.slow_part = slow->is_gpu_slow() ? "gpu" : "host";
   verdict.value = value_of(diagnosis);
   add_step(job, diagnosis, verdict);

@@ -35,12 +35,12 @@ Claim claim_of(const Job& /*job*/, const Finding& finding, const analysis::found
       fmt::format("{:.1f} s ({:.0f}%)", in_seconds(what.cost),
                   std::floor(100 * in_seconds(what.cost) / in_seconds(what.span)));
   const std::string cost = "which cost the job " + time;
-  if (what.late_call != nullptr) {
+  if (what.extra_computing) {
     return {.text = fmt::format("kept coming last because of a slow {}, {} over {} collectives",
                                 what.is_gpu_slow() ? "GPU" : "host", cost, what.collectives),
             .notes = {fmt::format("of that time, {:.1f} s went on its GPU and {:.1f} s on its host",
-                                  in_seconds(what.extra_computing),
-                                  in_seconds(what.cost - what.extra_computing))},
+                                  in_seconds(*what.extra_computing),
+                                  in_seconds(what.cost - *what.extra_computing))},
             .ends_in_aside = true};
   }
   if (!finding.culprits.empty())

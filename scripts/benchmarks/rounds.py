@@ -67,8 +67,14 @@ class Job:
 
     def recorded_operations(self) -> int:
         """Those of rank 0, by its live record."""
-        mapped = Path(f"/proc/{self.ranks[0].pid}/maps").read_text().splitlines()
-        records = [line.split(maxsplit=5)[5] for line in mapped if line.endswith(".rec")]
+        pid = self.ranks[0].pid
+        children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()  # Of a launcher.
+        records = [
+            line.split(maxsplit=5)[5]
+            for process in (pid, *children)
+            for line in Path(f"/proc/{process}/maps").read_text().splitlines()
+            if line.endswith(".rec")
+        ]
         if not records:
             return 0
         folder = str(Path(records[0]).parent)

@@ -12,7 +12,7 @@ from harness import ROOT
 LINES_BY_ROW = {
     **{"torch": 1, "mpi": 2, "nccl": 2, "throw": 1, "raise": 2, "report": 4},
     **{"ddp": 1, "lammps": 1, "start": 2, "memory": 3, "watcher": 1},
-    **{"verdict": 4, "large": 5, "nodes": 2},
+    **{"verdict": 4, "large": 5, "nodes": 2, "values": 5},
 }
 
 

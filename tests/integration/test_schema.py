@@ -54,6 +54,7 @@ def test_an_enum_has_the_words_of_its_table(definition, field, file, start):
 def test_each_key_that_the_renderer_writes_is_in_a_schema():
     """That covers the fields which only a GPU or a lost node fills."""
     source = (ROOT / "report/json/json.cpp").read_text().split("torchrun_error_json")[0]
+    source += (ROOT / "report/json/shared_fields.h").read_text()
     source = re.sub(r"kOrigins\{.*?\}", "", source, flags=re.DOTALL)
     written = set(re.findall(r'(?:\{|json\[)"(\w+)"[,\]]', source))
     parts = parts_of([load("report"), load("throws")])

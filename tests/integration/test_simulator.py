@@ -226,7 +226,8 @@ def test_a_fault_reaches_events_the_log_and_nvml(sandbox):
         assert nvml.nvmlEventSetWait_v2(events, data, 30000) == 0
         assert data[:3] == [device.value, 8, 43]
         assert cuda.cuEventQuery(event) == 710
-        assert len(lines) == 1 and lines[0].startswith(b"cuEventQuery: ")
+        assert len(lines) == 2 and lines[0].startswith(b"Sticky error detected")
+        assert lines[1].startswith(b"Returning 710 (CUDA_ERROR_ASSERT) from cuEventQuery")
         """,
         CUDA_VISIBLE_DEVICES="5",
     )

@@ -1,4 +1,4 @@
-"""Where a slow job's time goes, in real jobs. The unit tests hold the estimate to a known answer."""
+"""Where the time goes in real slow jobs. The unit tests hold the estimate to a known answer."""
 
 import json
 import os

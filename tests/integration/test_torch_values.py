@@ -1,7 +1,5 @@
 """Wrong numbers in torch jobs: NaNs, replicas that drift, and keys in another order."""
 
-import pytest
-
 from harness import JOBS, REPRO, torchrun
 from torch_gpu_harness import CURRENT_TORCH, run_torch
 

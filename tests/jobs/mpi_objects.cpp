@@ -327,10 +327,10 @@ int main(int /*count*/, char** words) {
     spawn(words[0]);
     return MPI_Finalize();
   }
+  equal_signatures();  // Open MPI 4.1 can spoil a broadcast that follows the calls on files.
   files();
   windows();
   persistent_collectives();
-  equal_signatures();
   unusual_ends_of_requests();
 #if MPI_VERSION >= 4
   exchanges();

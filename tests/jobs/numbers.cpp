@@ -31,8 +31,8 @@ void reduce(std::vector<Real>& values, MPI_Comm group) {
     MPI_Allreduce(MPI_IN_PLACE, values.data(), count, type, operation, group);  // <- cause
   } else if (is("call", "request")) {
     MPI_Request request = MPI_REQUEST_NULL;
-    MPI_Iallreduce(input.data(), values.data(), count, type, operation, group,
-                   &request);  // <- cause
+    const Real* from = input.data();
+    MPI_Iallreduce(from, values.data(), count, type, operation, group, &request);  // <- cause
     MPI_Wait(&request, MPI_STATUS_IGNORE);
   } else if (is("call", "reduce")) {
     MPI_Reduce(input.data(), values.data(), count, type, operation, 0, group);  // <- cause

@@ -84,8 +84,8 @@ def late_drift():
 
 
 def hybrid_drift():
-    from torch.distributed.device_mesh import init_device_mesh  # noqa: PLC0415
-    from torch.distributed.fsdp import fully_shard  # noqa: PLC0415
+    from torch.distributed.device_mesh import init_device_mesh
+    from torch.distributed.fsdp import fully_shard
 
     mesh = init_device_mesh("cpu", (size, 1), mesh_dim_names=("replica", "shard"))
     torch.manual_seed(0)
@@ -110,7 +110,7 @@ def swapped_keys():
 
 
 def legal():
-    from torch.distributed.optim import ZeroRedundancyOptimizer  # noqa: PLC0415
+    from torch.distributed.optim import ZeroRedundancyOptimizer
 
     # Each rank updates its own shard, and they exchange them within the outer step.
     model = DistributedDataParallel(network())

@@ -1,5 +1,7 @@
 #include "analysis/load/records/gpu_reader.h"
 
+#include <map>
+
 #include "common/gpu_errors.h"
 #include "common/timing.h"
 
@@ -63,10 +65,31 @@ std::vector<Checkpoint> read_checkpoints(format::Ref table, Arena& arena) {
   return checkpoints;
 }
 
+// Each collective that was timed stands for those up to the next.
+std::vector<Checkpoint> checkpoints_from_samples(std::span<const Operation> operations) {
+  std::vector<Checkpoint> checkpoints;
+  std::map<uint64_t, uint32_t> by_group;
+  uint32_t total = 0;
+  for (const Operation& operation : operations) {
+    if (!operation.has(format::kTimedOnGpu) || operation.state != State::completed) continue;
+    const auto waited = static_cast<uint32_t>(
+        (static_cast<uint64_t>(operation.end_time) - static_cast<uint64_t>(operation.start_time)) *
+        format::kGpuTimingStride / common::kMillisecond);
+    const uint32_t in_group = by_group[operation.group] += waited;
+    total += waited;
+    checkpoints.push_back({operation.group, operation.sequence, operation.end_time, in_group,
+                           total - in_group, 0, std::make_shared<std::string>(operation.name),
+                           operation.site});
+  }
+  return checkpoints;
+}
+
 }  // namespace
 
 void infer_gpu_progress(Record& record) {
   Gpu& gpu = record.gpu;
+  gpu.checkpoints = checkpoints_from_samples(record.operations);
+  gpu.has_only_samples = true;
   if (gpu.last_failure && gpu.last_failure->kind == ErrorKind::nccl_error &&
       common::is_nccl_transport_error(gpu.last_failure->code))
     gpu.transport_failure = gpu.last_failure;

@@ -122,7 +122,8 @@ std::optional<found::Straggler> examine(const Curve& suspect, const Curve& peer,
                         .late_call = latest_call_of(suspect, first),
                         .collectives = last - first};
   const double computing = (suspect.between(first, last) - peer.between(first, last)).computing;
-  what.extra_computing = std::clamp<int64_t>(static_cast<int64_t>(computing), 0, what.cost);
+  if (!suspect.rank->gpu.has_only_samples)
+    what.extra_computing = std::clamp<int64_t>(static_cast<int64_t>(computing), 0, what.cost);
   return what;
 }
 

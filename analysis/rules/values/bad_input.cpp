@@ -67,6 +67,9 @@ class Recoveries {
  public:
   explicit Recoveries(const Job& job) {
     for (const Record& rank : job.ranks) {
+      const auto count = std::ranges::count_if(rank.values.spells, &Spell::has_ended);
+      are_rare_ = are_rare_ && count <= kFewRecoveries &&
+                  static_cast<uint64_t>(count * 2 * kFewRecoveries) <= rank.values.checks;
       for (const Spell& spell : rank.values.spells) {
         if (!spell.has_ended()) continue;
         uint64_t& longest = longest_[spell.first.operation.site.get()];
@@ -75,13 +78,19 @@ class Recoveries {
     }
   }
 
+  // So that a failure right after one more is hardly chance.
+  [[nodiscard]] bool are_rare() const { return are_rare_; }
+
   [[nodiscard]] bool has_outlasted(const Spell& spell) const {
     const auto found = longest_.find(spell.first.operation.site.get());
     return found != longest_.end() && found->second >= spell.count;
   }
 
  private:
+  static constexpr int kFewRecoveries = 4;
+
   std::map<const Stack*, uint64_t> longest_;
+  bool are_rare_ = true;
 };
 
 // The first failure that a job's own check of its numbers may have raised.
@@ -117,9 +126,13 @@ struct Judge {
   Guard guard;
   bool has_ended;
 
-  [[nodiscard]] bool is_unusual(const Onset& onset, const RankSpell& start) const {
+  [[nodiscard]] static bool is_suspect(const Onset& onset, const RankSpell& start) {
     return is_current(*start.rank, *start.spell) && !may_be_overflow(*start.rank, *start.spell) &&
-           !recoveries.has_outlasted(*start.spell) && !onset.is_placeholder();
+           !onset.is_placeholder();
+  }
+
+  [[nodiscard]] bool is_unusual(const Onset& onset, const RankSpell& start) const {
+    return is_suspect(onset, start) && !recoveries.has_outlasted(*start.spell);
   }
 
   [[nodiscard]] bool lasts(const Onset& onset, const RankSpell& start) const {
@@ -131,6 +144,9 @@ struct Judge {
     const Record& failed = *guard.failure->witness;
     const Operation& call = start.spell->first.operation;
     if (failed.find_group(call.group) != nullptr && !has_made(failed, call)) return false;
+    if (!guard.has_message && guard.failed.size() > 1 && recoveries.are_rare() &&
+        is_suspect(onset, start))
+      return true;
     if (!guard.speaks_of_nan)
       return is_unusual(onset, start) &&
              (!guard.has_message || start.spell->count <= kCallsBeforeGuard);

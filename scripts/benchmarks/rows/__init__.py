@@ -13,6 +13,7 @@ from . import (
     python_raise,
     throw,
     torch_collective,
+    values,
     verdict,
 )
 
@@ -20,6 +21,7 @@ ROWS: dict[str, Callable[[Lab], Iterator[Line]]] = {
     "torch": torch_collective.measure,
     "mpi": native_calls.measure_mpi,
     "nccl": native_calls.measure_nccl,
+    "values": values.measure,
     "throw": throw.measure,
     "raise": python_raise.measure,
     "report": first_report.measure,
