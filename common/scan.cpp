@@ -56,6 +56,11 @@ uint64_t carries_of_pairs(const Numbers& numbers, uint64_t pairs, uint64_t step,
 using FourWords = uint64_t __attribute__((vector_size(32)));
 using EightHalves = uint32_t __attribute__((vector_size(32)));
 
+// The compilers' own name for `_mm256_mul_epu32`, about which clang-tidy cannot be silenced.
+[[gnu::target("avx2")]] auto multiply_low_halves(__m256i left, __m256i right) {
+  return __builtin_ia32_pmuludq256(reinterpret_cast<__v8si>(left), reinterpret_cast<__v8si>(right));
+}
+
 // These two take the words in fours, and return how many they took.
 [[gnu::target("avx2")]] uint64_t add_carries_with_avx2(const Numbers& numbers, uint64_t addend,
                                                        uint64_t& all) {
@@ -87,7 +92,7 @@ using EightHalves = uint32_t __attribute__((vector_size(32)));
     carries |= (words & ~format.signs) + format.to_nan;
     const auto keyed = reinterpret_cast<__m256i>(words ^ keys);
     products += reinterpret_cast<EightHalves>(
-        _mm256_mul_epu32(keyed, _mm256_shuffle_epi32(keyed, kSwapHalves)));
+        multiply_low_halves(keyed, _mm256_shuffle_epi32(keyed, kSwapHalves)));
     halves += reinterpret_cast<EightHalves>(words);
   }
   for (int lane = 0; lane < 4; ++lane) {

@@ -34,16 +34,20 @@ class Experiments {
 
   Loss even_out_pauses(Cause cause, double Event::*part, std::shared_ptr<const Stack> Pace::*site) {
     Times by_lane(waiting_.curves.size());
-    const double all_work = sum_of(work_);
+    Times arrivals(by_lane.size());
     for (size_t index = 0; index < work_.size(); ++index) {
       const Event& event = schedule_.events[index];
       work_[index] = std::max(work_[index] - event.*part, 0.0);
       by_lane[event.lane] += event.*part;
+      arrivals[event.lane] += event.is_arrival ? 1 : 0;
     }
     const double paused = sum_of(by_lane);
     if (paused == 0) return {cause};
-    const double scale = all_work / std::max(all_work - paused, 1.0);
-    for (double& work : work_) work *= scale;
+    for (size_t index = 0; index < work_.size(); ++index) {
+      const Event& event = schedule_.events[index];
+      if (event.is_arrival)
+        work_[index] += paused / static_cast<double>(by_lane.size()) / arrivals[event.lane];
+    }
     const auto most = std::ranges::max_element(by_lane);
     const Record& witness = rank_of(most - by_lane.begin());
     Loss loss{cause, gain(), {}, &witness, nullptr, (witness.pace.*site).get()};

@@ -201,7 +201,8 @@ def nan_gradient(run: Run) -> str:
     names, steps = bad_value(run, "nan"), run.verdict["training_steps"]
     require(names, "the verdict names no parameter")
     require(steps == 4, f"it is placed after training step {steps}, and not 4")
-    return f"rank {CULPRIT} gave the first NaN, for {names[0]}, at {place_of_cause(run)}"
+    either = " or ".join(names)
+    return f"rank {CULPRIT} gave the first NaN, for {either}, at {place_of_cause(run)}"
 
 
 def replica_drift(run: Run) -> str:

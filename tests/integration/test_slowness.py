@@ -135,7 +135,7 @@ def test_a_slow_stage_on_gpus(sandbox):
         dist.init_process_group("nccl")
         stage = dist.get_rank()
         torch.cuda.set_device(stage)
-        hidden = torch.ones(8).cuda()
+        hidden = torch.ones(1 << 20).cuda()
         for _ in range(40):
             if stage > 0:
                 dist.recv(hidden, stage - 1)  # <- cause

@@ -109,7 +109,7 @@ def _add_replicated_shards(optimizer: Any) -> None:
     for number, members in enumerate(optimizer.param_groups):
         names = members.get("param_names")
         for index, parameter in enumerate(members["params"]):
-            placements = getattr(parameter, "placements", ())
+            placements: Any = getattr(parameter, "placements", ())
             if len(placements) > 1 and placements[0].is_replicate():
                 name = names[index] if names else f"param_groups[{number}]['params'][{index}]"
                 group = parameter.device_mesh.get_group(0)

@@ -36,7 +36,7 @@ Judged judged(const Job& job) {
 Judged judged(const TimedPlan& plan) { return judged(TimedJob(plan).job()); }
 
 // `extra` for these ranks, in the steps from `first` and before `end`.
-WorkOf with_extra(RankSet ranks, Work extra, int first = 0, int end = INT_MAX) {
+WorkOf with_extra(const RankSet& ranks, Work extra, int first = 0, int end = INT_MAX) {
   return [=](int rank, int step) {
     const bool is_slow = step >= first && step < end && std::ranges::count(ranks, rank) != 0;
     return is_slow ? Work{20 + extra.milliseconds, extra.collecting, extra.loading} : Work{};
