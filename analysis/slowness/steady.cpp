@@ -80,6 +80,15 @@ int count_late_rounds(const WaitingCurve& suspect, const WaitingCurve& peer, Int
   return rounds;
 }
 
+// It has made up for its excess at other times, in which the job waited just as much.
+bool only_has_its_turn(const WaitingCurve& suspect, const WaitingCurve& peer, Interval span,
+                       Interval window, double excess) {
+  const double waited_outside = suspect.waited_in(span) - suspect.waited_in(window);
+  return (peer.waited_in(span) - suspect.waited_in(span)) * 2 < excess &&
+         waited_outside * window.length() >=
+             0.8 * peer.waited_in(window) * (span.length() - window.length());
+}
+
 struct Waited {
   const WaitingCurve* curve;
   double time;
@@ -106,6 +115,7 @@ std::optional<SteadyDelay> examine(const Job& job, const Waiting& waiting, Inter
     if (std::ssize(job.ranks) < job.world_size && suspect->time * 2 >= excess) continue;
     if (peer.spans_steps(window, bar.steps) &&
         count_late_rounds(*suspect->curve, peer, window, excess / bar.steps / 4) >= bar.steps &&
+        !only_has_its_turn(*suspect->curve, peer, waiting.span, window, excess) &&
         !hands_out_work(rank, peer.rank()) && !may_only_poll(rank, excess / window.length()))
       late.push_back({suspect->curve, excess});
   }

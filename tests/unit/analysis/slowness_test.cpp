@@ -117,6 +117,19 @@ TEST(Straggler, IsNoneOfWhatAHealthyJobDoes) {
   EXPECT_EQ(judged({.steps = 1000, .work = in_turn({8}, 4)}), kEven);
 }
 
+TEST(Straggler, IsNotARankThatHasItsTurn) {
+  for (const int ranks : {2, 3, 16}) {
+    for (const double usual : {0.1, 30.0}) {
+      const auto in_blocks = [=](int rank, int step) {
+        return Work{step / 25 == rank ? 100 : usual};
+      };
+      EXPECT_EQ(judged({.replicas = ranks, .steps = 25 * ranks, .work = in_blocks}),
+                slow(Cause::uneven_work))
+          << ranks << " ranks, " << usual;
+    }
+  }
+}
+
 TEST(Straggler, RanksThatShareCoresAreNoFinding) {
   Job job = TimedJob({.work = in_turn({100}, 4)}).job();
   for (Record& rank : job.ranks) {
