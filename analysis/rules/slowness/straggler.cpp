@@ -44,9 +44,11 @@ std::optional<Finding> moving_straggler(const Waiting& waiting, const StragglerB
   if (std::ranges::none_of(waiting.curves, has_waited)) return std::nullopt;
   WhatIf what_if = ask_what_if(waiting);
   double cost = what_if.lasting;
+  // Pauses that keep to a few ranks have been judged as a steady delay.
   std::erase_if(what_if.moving, [&](const Loss& loss) {
-    if (loss.cause == Cause::busy_cores) cost -= loss.time;
-    return loss.cause == Cause::busy_cores;
+    const bool is_excused = loss.cause == Cause::busy_cores || !loss.ranks.empty();
+    if (is_excused) cost -= loss.time;
+    return is_excused;
   });
   const WaitingCurve& first = waiting.curves.front();
   if (cost < static_cast<double>(bar.cost) || cost * 10 < what_if.window.length() ||

@@ -105,6 +105,7 @@ TEST(Straggler, BlamesNobodyIfTheSlowRankChanges) {
 TEST(Straggler, IsNoneOfWhatAHealthyJobDoes) {
   EXPECT_EQ(judged({.steps = 100, .work = with_extra({0}, {6000}, 50, 51)}), kEven);
   EXPECT_EQ(judged({.collective = kBroadcast, .work = with_extra({0}, {100})}), kEven);
+  EXPECT_EQ(judged({.collective = kBroadcast, .work = with_extra({0}, {0, 0, 100})}), kEven);
   // A pipeline's ends wait for it to fill and to drain.
   EXPECT_EQ(judged({.replicas = 2, .stages = 4, .microbatches = 2}), kEven);
   // All ranks pause together.
