@@ -11,7 +11,7 @@ namespace {
 constexpr uint64_t kFewestOperations = 20;
 constexpr double kLeastLoss = 50 * common::kMillisecond;
 
-struct Totals {
+struct WaitTotals {
   double mean_waiting = 0;
   const WaitingCurve* busiest = nullptr;
   const WaitingCurve* usual = nullptr;
@@ -22,9 +22,9 @@ struct Totals {
   [[nodiscard]] double imbalance() const { return mean_waiting - least_waiting; }
 };
 
-Totals totals_of(const Waiting& waiting, Interval interval) {
+WaitTotals totals_of(const Waiting& waiting, Interval interval) {
   std::vector<std::pair<double, const WaitingCurve*>> waits;
-  Totals totals;
+  WaitTotals totals;
   for (const WaitingCurve& curve : waiting.curves) {
     waits.emplace_back(curve.waited_in(interval), &curve);
     totals.mean_waiting += waits.back().first / static_cast<double>(waiting.curves.size());
@@ -66,7 +66,7 @@ std::optional<Slowdown> estimate_slowdown(const Job& job) {
           job.ranks, [](const Record& rank) { return rank.operation_count >= kFewestOperations; }))
     return std::nullopt;
   Slowdown slowdown{waiting->span.length()};
-  const Totals totals = totals_of(*waiting, waiting->span);
+  const WaitTotals totals = totals_of(*waiting, waiting->span);
   WhatIf what_if = ask_what_if(*waiting);
 
   // A ring that holds only the end of the run stands for all of it, unless its delays were few.

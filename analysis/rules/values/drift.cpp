@@ -16,7 +16,7 @@ constexpr size_t kStepsApartInLiveJob = 8;
 struct Block {
   std::vector<Vote> votes;
   std::vector<const DigestBlock*> items;  // Beside the votes.
-  Comparison comparison;
+  VoteResult comparison;
 
   [[nodiscard]] const DigestBlock& item() const { return *items[comparison.witness]; }
   [[nodiscard]] const Record& witness() const { return *votes[comparison.witness].rank; }

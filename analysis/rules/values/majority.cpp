@@ -22,7 +22,7 @@ std::pair<size_t, int> most_common(std::span<const Vote> votes, Key key) {
 
 }  // namespace
 
-Comparison compare(std::span<const Vote> votes, int group_size) {
+VoteResult compare(std::span<const Vote> votes, int group_size) {
   const auto [example, comparable] =
       most_common(votes, [](const Vote& vote) { return vote.covered; });
   if (comparable < 2) return {};
@@ -30,7 +30,7 @@ Comparison compare(std::span<const Vote> votes, int group_size) {
   const auto [usual, agreeing] = most_common(votes, [&](const Vote& vote) {
     return vote.covered == covered ? std::optional(vote.digest) : std::nullopt;
   });
-  Comparison comparison{.witness = usual, .usual = usual};
+  VoteResult comparison{.witness = usual, .usual = usual};
   for (size_t index = 0; index < votes.size(); ++index) {
     const Vote& vote = votes[index];
     if (vote.covered != covered) continue;

@@ -13,7 +13,7 @@ struct Vote {
   uint32_t digest;
 };
 
-struct Comparison {
+struct VoteResult {
   RankSet compared;    // Empty if there are no two to compare.
   RankSet odd;         // Empty unless more than half of the group agree.
   size_t witness = 0;  // A vote that differs from the next, which is the most common.
@@ -23,6 +23,6 @@ struct Comparison {
 };
 
 // The votes are in the order of their ranks.
-Comparison compare(std::span<const Vote> votes, int group_size);
+VoteResult compare(std::span<const Vote> votes, int group_size);
 
 }  // namespace ranktrace::analysis

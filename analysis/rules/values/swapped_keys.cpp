@@ -30,7 +30,7 @@ Outcome find_swapped_keys(const Evidence& evidence) {
     }
   }
   for (const auto& [key, variable] : variables) {
-    const Comparison comparison =
+    const VoteResult comparison =
         compare(variable.votes, variable.votes.front().rank->find_group(std::get<1>(key))->size);
     if (!comparison.differs()) continue;
     const KeyOrder& keys = *variable.items[comparison.witness];
