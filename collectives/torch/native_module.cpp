@@ -12,6 +12,7 @@ namespace ranktrace::collectives::torch {
 namespace {
 
 using plugin::python::api;
+using plugin::python::none;
 using plugin::python::Object;
 using record::OperationKind;
 namespace format = record::format;
@@ -31,7 +32,6 @@ constexpr std::array kSetups{Setup{"init_process_group", OperationKind::init},
                              Setup{"destroy_process_group", OperationKind::finalize},
                              Setup{"destroy_group", OperationKind::free_group}};
 
-Object* none() { return api()->build(""); }
 Object* number(uint64_t value) { return api()->build("K", value); }
 const void* address(uint64_t value) { return reinterpret_cast<const void*>(value); }
 

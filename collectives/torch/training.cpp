@@ -9,9 +9,8 @@ namespace ranktrace::collectives::torch {
 namespace {
 
 using plugin::python::api;
+using plugin::python::none;
 using plugin::python::Object;
-
-Object* none() { return api()->build(""); }
 
 Object* chosen_checks(Object* /*self*/, Object* /*arguments*/) {
   constexpr std::array kNames{"off", "sample", "all"};

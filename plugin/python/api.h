@@ -102,4 +102,6 @@ bool holds_gil();
 // Whether the address lies in CPython itself.
 bool is_interpreter_code(const void* address);
 
+inline Object* none() { return api()->build(""); }
+
 }  // namespace ranktrace::plugin::python

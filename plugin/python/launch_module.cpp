@@ -21,7 +21,7 @@ Object* note_torch(Object* /*self*/, Object* arguments) {
     session->note(format::kTorchFolder, absolute_path(folder));
     look_for_signs_of_job(*session);
   }
-  return api()->build("");
+  return none();
 }
 
 Object* expect_children(Object* /*self*/, Object* /*arguments*/) {
@@ -42,21 +42,20 @@ Object* presume_spawned(Object* /*self*/, Object* arguments) {
   note_main_thread();
   if (spawn.index >= 0 && spawn.index < spawn.count && spawn.count <= format::kMaxRanks)
     presume_rank(presume_from_spawn(spawn));
-  return api()->build("");
+  return none();
 }
 
 Object* note_launch_stack(Object* /*self*/, Object* arguments) {
   Object* frames = nullptr;
   if (api()->parse(arguments, "O", &frames) == 0) return nullptr;
   Session* session = current_or_presumed_session();
-  if (session == nullptr || session->header().facts[format::kLaunchStack] != 0)
-    return api()->build("");
+  if (session == nullptr || session->header().facts[format::kLaunchStack] != 0) return none();
   const auto count = static_cast<uint32_t>(std::max<ssize_t>(api()->tuple_size(frames), 0));
   const format::Stack head{0, count, 0, 0};
   const auto entry = session->writer.allocate(format::EntryKind::stack,
                                               sizeof head + count * sizeof(format::PythonFrame),
                                               Priority::routine);
-  if (entry.ref == 0) return api()->build("");
+  if (entry.ref == 0) return none();
   std::memcpy(entry.bytes, &head, sizeof head);
   for (uint32_t index = 0; index < count; ++index) {
     const char* file = nullptr;
@@ -73,7 +72,7 @@ Object* note_launch_stack(Object* /*self*/, Object* arguments) {
     std::memcpy(entry.bytes + sizeof head + index * sizeof frame, &frame, sizeof frame);
   }
   record::shared(session->header().facts[format::kLaunchStack]).store(entry.ref);
-  return api()->build("");
+  return none();
 }
 
 Object* blame_child(Object* /*self*/, Object* /*arguments*/) {
@@ -84,7 +83,7 @@ Object* blame_spawned(Object* /*self*/, Object* arguments) {
   int child = 0;
   if (api()->parse(arguments, "i", &child) == 0) return nullptr;
   pass_failure_to_spawned(child);
-  return api()->build("");
+  return none();
 }
 
 constexpr std::array<Method, 7> kMethods{{{"note_torch", note_torch},

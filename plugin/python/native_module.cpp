@@ -18,8 +18,6 @@ namespace {
 namespace format = record::format;
 using format::EntryKind;
 
-Object* none() { return api()->build(""); }
-
 Object* load(Object* /*self*/, Object* arguments) {
   const char* name = nullptr;
   if (api()->parse(arguments, "s", &name) == 0) return nullptr;

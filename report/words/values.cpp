@@ -47,8 +47,7 @@ std::string describe_end(const found::BadInput& what) {
   const analysis::Error* error = fatal_error(*what.failed_rank);
   if (error == nullptr || error->type.empty() || error->kind > record::ErrorKind::cpp_exception)
     return fmt::format("then {} ended the job", name_ranks(what.failed));
-  return fmt::format("then {} raised {}{}{}", name_ranks(what.failed),
-                     error->type.empty() ? "an exception" : error->type,
+  return fmt::format("then {} raised {}{}{}", name_ranks(what.failed), error->type,
                      error->message.empty() ? "" : ": ",
                      error->message.substr(0, error->message.find('\n')));
 }
