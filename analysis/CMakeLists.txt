@@ -15,6 +15,7 @@ add_library(ranktrace_analysis STATIC
   knowledge/errands.cpp
   knowledge/errors.cpp
   knowledge/evidence.cpp
+  knowledge/gist.cpp
   knowledge/gpu_evidence.cpp
   knowledge/habits.cpp
   knowledge/raises.cpp
@@ -42,6 +43,8 @@ add_library(ranktrace_analysis STATIC
   load/records/operation_reader.cpp
   load/records/reader.cpp
   load/records/value_reader.cpp
+  load/summary/entry_copier.cpp
+  load/summary/summary.cpp
   model/gap.cpp
   model/job.cpp
   model/operations.cpp

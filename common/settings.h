@@ -46,6 +46,10 @@ inline constexpr Setting kCacheDir{
 inline constexpr Setting kJob{
     "RANKTRACE_JOB", SettingType::text, "",
     "A name that joins the records of several nodes, for launchers that give none."};
+inline constexpr Setting kExchange{
+    "RANKTRACE_EXCHANGE", SettingType::flag, "1",
+    "Lets the nodes of a job reach each other through its TCPStore or its working folder. Off, "
+    "they meet only in a shared RANKTRACE_DIR."};
 inline constexpr Setting kSymbolize{
     "RANKTRACE_SYMBOLIZE", SettingType::flag, "1",
     "Off, a failing rank prints raw frames at once, and no name is looked up while the job runs."};
@@ -121,6 +125,7 @@ inline constexpr std::array kAll{kEnabled,
                                  kLiveDir,
                                  kCacheDir,
                                  kJob,
+                                 kExchange,
                                  kSymbolize,
                                  kReportSeconds,
                                  kStallSeconds,

@@ -89,6 +89,8 @@ inline constexpr int64_t kLiveRootLock = 3 * kSecond;
 
 // The first node creates the meeting's id and then writes it, and another may read in between.
 inline constexpr int64_t kMeetingIdWrite = kSecond;
+// A failing launcher waits so long for a watcher on another host to name the job's folder.
+inline constexpr int64_t kLaunchNote = 250 * kMillisecond;
 // A second thread that crashes gives the first so long to begin its report.
 inline constexpr int64_t kFirstCrashHeadStart = 200 * kMillisecond;
 // A failing thread may need this beyond RANKTRACE_REPORT_SECONDS, to print raw frames itself.
@@ -121,6 +123,13 @@ inline constexpr int64_t kThreadStop = 300 * kMillisecond;
 inline constexpr int64_t kThreadHold = kSecond;
 // A child that unwinds for longer is stuck on a lock that it has inherited.
 inline constexpr int64_t kUnwindInChild = kSecond;
+
+// ---- A rank's hot path
+
+// The length of the processor's tick is measured over this.
+inline constexpr int64_t kTickMeasurement = 10 * kMillisecond;
+// Exceptions on one path that follow each other more closely come from a loop that lives on them.
+inline constexpr int64_t kRaiseBurstGap = kMillisecond / 10;
 
 // ---- MPI in a rank
 
@@ -230,6 +239,9 @@ inline constexpr int64_t kResendInterval = 200 * kMillisecond;
 // A job that has used up its rounds for long waits gets one more in this time.
 inline constexpr int64_t kRoundCreditRefill = 5 * kMinute;
 
+// However alert they are, all nodes of eight ranks together listen 10,000 times a second at most.
+constexpr int64_t shortest_listening(int world_size) { return world_size * kSecond / 80'000; }
+
 // A leader that has called no round so long after an alarm is replaced. It does not look for alarms
 // while it reads the last round, which takes longer in a large job.
 constexpr int64_t takeover_time(int world_size) { return 4 * kSecond + world_size * kMillisecond; }
@@ -251,7 +263,9 @@ constexpr int64_t longest_linger(int world_size) {
 inline constexpr int64_t kLeaderIdleLook = 500 * kMillisecond;
 inline constexpr int64_t kLeaderBusyLook = 100 * kMillisecond;
 // After this, a round is judged without the nodes that have yet to answer, and again when they do.
-inline constexpr int64_t kRoundAnswers = 2 * kSecond;
+constexpr int64_t round_answers(int world_size) {
+  return 2 * kSecond + 2 * shortest_listening(world_size);
+}
 // A shorter wait gets no second round, since its node raises an alarm if it lasts.
 inline constexpr int64_t kWaitWorthFollowing = kSettledWait / 2;
 // A wait that has had its notice is looked at again after a tenth of its length, or after this.
@@ -260,6 +274,19 @@ inline constexpr int64_t kLongWaitRecheck = 2 * kSecond;
 inline constexpr int64_t kNewGroupRecheck = 6 * kSettledWait;
 // A job's folder that has not changed for days is taken for that of an old job.
 inline constexpr int64_t kJobFolderTouch = kHour;
+
+// ---- Meeting without RANKTRACE_DIR
+
+// A call waits so long for the job's store. The watcher then gets on with its other work.
+inline constexpr int64_t kStorePatience = 500 * kMillisecond;
+// A store that is not there yet is tried again at this interval.
+inline constexpr int64_t kStoreRetry = kSecond;
+// The store may end with the leader's ranks, so they stay until the others have heard its word.
+inline constexpr int64_t kWordSpreads = 600 * kMillisecond;
+// Told through the store to end a hanging job, a node does so once its own ranks have waited this.
+inline constexpr int64_t kOwnProofOfHang = 5 * kSecond;
+// Only a wait of this length is reason enough to write into the job's working folder.
+inline constexpr int64_t kWaitWorthWriting = 10 * kSecond;
 
 // ---- Metrics and events for a fleet
 

@@ -4,6 +4,7 @@ add_library(ranktrace_record STATIC
   image.cpp
   live/live_folder.cpp
   live/presumed_records.cpp
+  live/shared_folder.cpp
   live/writer.cpp
   raw_memory.cpp
   saved_copy.cpp

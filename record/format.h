@@ -112,7 +112,8 @@ enum Fact : uint8_t {
   kStartFolder,
   kUserCode,
   kLibraryCode,
-  kLaunchStack,  // No text but a stack: where another process started this rank.
+  kLaunchStack,   // No text but a stack: where another process started this rank.
+  kStoreAddress,  // "HOST:PORT" of the TCPStore that the job runs.
   kFactCount = 16
 };
 
@@ -128,6 +129,7 @@ enum Feature : uint32_t {
   kOwnTask = 1U << 8,     // Of a presumed process: the launcher has started this very one.
   kSeeksPeers = 1U << 9,  // Of such a process: it shows signs of a distributed job.
   kPooled = 1U << 10,     // Its launcher, which is Ray, ends it when its work is done.
+  kSummary = 1U << 11,    // What a watcher has made of a record, to send it to another node.
 };
 
 struct Device {
@@ -231,11 +233,14 @@ struct Control {
   int64_t end_job_time;  // When the watcher chose to end a hanging job. Written before `ends_job`.
 };
 
-// Set where the job's nodes share a folder; else 0.
+// What has become of the store through which the node's watcher reached the others.
+enum class StoreLoss : uint32_t { none, closed, silent };
+
+// Set where the job's nodes meet; else 0.
 struct Meeting {
   uint64_t id;     // Equal on all nodes of one attempt.
   uint32_t round;  // Of the call that this copy answers; 0 if it answers none.
-  uint32_t reserved;
+  StoreLoss store_loss;
 };
 
 // What a node publishes when it starts. That names its ranks, and says nothing of how they fare.

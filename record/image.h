@@ -14,8 +14,11 @@ inline constexpr uint32_t kWholeHistory = UINT32_MAX;
 
 // What a job of this size can afford on each rank, for two million operations in all.
 constexpr uint32_t affordable_history(int world_size) {
-  return std::max<uint32_t>((2U << 20) / std::max(world_size, 1), 32);
+  return std::max<uint32_t>((2U << 20) / std::max(world_size, 1), 16);
 }
+
+// Of a larger job, a reader keeps only the latest part of the tables that outlast the ring.
+inline constexpr int kMostRanksReadInFull = 4096;
 
 // It may load one record after another, and keeps its memory between them.
 class Image {

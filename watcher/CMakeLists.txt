@@ -17,15 +17,19 @@ add_library(ranktrace_watcher STATIC
   live/questions.cpp
   live/review_schedule.cpp
   live/snapshot_request.cpp
-  nodes/answer.cpp
   nodes/coordinator/coordinator.cpp
   nodes/coordinator/leader.cpp
   nodes/coordinator/wait_alarm.cpp
   nodes/exchange/exchange.cpp
   nodes/exchange/folder_exchange.cpp
   nodes/exchange/round_json.cpp
+  nodes/exchange/store_exchange.cpp
+  nodes/exchange/tcp_store.cpp
   nodes/judgement.cpp
   nodes/member.cpp
+  nodes/venues/folder_venue.cpp
+  nodes/venues/store_venue.cpp
+  nodes/venues/venue_finder.cpp
   root_cause.cpp
   watch.cpp)
 ranktrace_compile_by_folder(ranktrace_watcher)

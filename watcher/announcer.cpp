@@ -8,7 +8,7 @@
 #include "common/settings.h"
 #include "common/timing.h"
 #include "report/text/report_text.h"
-#include "watcher/nodes/answer.h"
+#include "watcher/nodes/venues/venue.h"
 #include "watcher/root_cause.h"
 
 namespace ranktrace::watcher {
@@ -32,8 +32,11 @@ uint64_t count_failed_operations(const Job& job) {
 }
 
 // The launcher may be on another host, and then nothing reaches its log once the ranks are gone.
+// The job's store ends with its launcher too, and in a container so does this watcher.
 bool is_losing_log(const Job& job) {
-  return spans_nodes(job) && has_failed_rank(job) && is_abrupt(job.ranks.front().identity.launcher);
+  const analysis::Record& first = job.ranks.front();
+  return spans_nodes(job) && has_failed_rank(job) &&
+         (is_abrupt(first.identity.launcher) || first.is_summary());
 }
 
 // A headline may change with the verdict, and that is no reason to print the same stacks again.
@@ -130,7 +133,18 @@ Text Announcer::new_report(const Verdict& verdict) {
   if (may_be_printing) return {};
   const std::string before = std::exchange(printed_details_, details_of(*verdict.report));
   const bool is_new = printed_details_ != before || verdict.report->rank->reports_wanted != 0;
+  if (is_new && verdict.report->rank->is_summary()) {
+    distant_witness_ = verdict.report->rank->rank();
+    return {};
+  }
   return is_new ? render_for_log(*verdict.report) : Text();
+}
+
+Text Announcer::give_details(const Job& job, const Diagnosis& finding) {
+  if (finding.witness == nullptr || finding.witness->is_summary()) return {};
+  const Verdict verdict = make_verdict(job, finding);
+  if (!is_long_wait(job, finding)) write_root_cause(verdict);
+  return new_report(verdict);
 }
 
 void Announcer::note_printed_report(const report::RankReport& report) {

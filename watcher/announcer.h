@@ -41,6 +41,12 @@ class Announcer {
   // Saves the records and report.txt, tells the fleet, and returns the verdict's text.
   report::Text publish(const analysis::Job& job, const report::Verdict& verdict);
 
+  // A report cannot be made of a summary. This gives the rank whose report was due, once.
+  std::optional<int> take_distant_witness() { return std::exchange(distant_witness_, {}); }
+
+  // On that rank's own node: its report, unless it has been printed.
+  report::Text give_details(const analysis::Job& job, const analysis::Diagnosis& finding);
+
   // For what a rank or another watcher has printed.
   void note_printed_verdict(std::string text) { printed_verdict_ = std::move(text); }
   void note_printed_report(const report::RankReport& report);
@@ -64,6 +70,7 @@ class Announcer {
   Keep keep_;
   std::string printed_verdict_;
   std::string printed_details_;  // Of the last report on a rank.
+  std::optional<int> distant_witness_;
   std::pair<analysis::Kind, std::vector<int>> suspects_;
   int64_t suspected_since_ = 0;
   int64_t noticed_wait_ = 0;  // How long it had lasted at the last review; 0 if there is none.

@@ -19,6 +19,7 @@
 #include "watcher/handover.h"
 #include "watcher/live/live_evidence.h"
 #include "watcher/live/questions.h"
+#include "watcher/nodes/judgement.h"
 #include "watcher/root_cause.h"
 
 namespace ranktrace::watcher {
@@ -51,6 +52,15 @@ bool is_settled(const Job& job, const Diagnosis& finding, const Record& asking) 
   });
 }
 
+bool shows_lasting_trouble(const Job& node, const Diagnosis& finding) {
+  const int64_t stall = limits_for(node).stall_time;
+  return (finding.shows_trouble() && !is_mere_imbalance(finding)) ||
+         std::ranges::any_of(nodes::list_waits(node), [&](const nodes::RankWait& wait) {
+           return wait.duration >=
+                  (wait.is_for_start ? stall : std::min(stall, timing::kWaitWorthWriting));
+         });
+}
+
 }  // namespace
 
 Attempt::Attempt(std::string folder)
@@ -58,7 +68,8 @@ Attempt::Attempt(std::string folder)
       ranks_(folder_),
       symbolizer_(common::is_on(setting::kSymbolize)),
       fleet_(folder_),
-      announcer_(symbolizer_, fleet_, [this](const Job& job) { return keep(job); }) {}
+      announcer_(symbolizer_, fleet_, [this](const Job& job) { return keep(job); }),
+      venues_(folder_, ranks_) {}
 
 Diagnosis Attempt::diagnose_live(Job& job) const {
   if (take_due_snapshots(job)) job = load();
@@ -104,7 +115,7 @@ Text Attempt::reply_for_witness(const Job& job, const Diagnosis& finding) {
   const Verdict verdict = report::make_verdict(job, finding, symbolizer_);
   Text report = render_for_log(*verdict.report);
   announcer_.note_printed_report(*verdict.report);
-  if (has_company()) {
+  if (is_for_leader(finding)) {
     write_root_cause(verdict);
     fleet_.stand_in_for_leader(verdict);
     return report;
@@ -121,7 +132,7 @@ Text Attempt::reply_for(const Job& job, const Diagnosis& finding, const Record& 
   if (!finding.culprits.empty() && needs_root_cause(*finding.witness)) {
     write_root_cause(report::make_verdict(job, finding, symbolizer_));
   }
-  if (!has_company() && fleet_.wants_early_verdict(job, finding))
+  if (!is_for_leader(finding) && fleet_.wants_early_verdict(job, finding))
     fleet_.tell_early_verdict(job, finding, report::make_verdict(job, finding, symbolizer_));
   const analysis::Error& error = *analysis::fatal_error(rank);
   const bool is_culprit = finding.blames(rank.rank());
@@ -136,8 +147,9 @@ Text Attempt::reply_for(const Job& job, const Diagnosis& finding, const Record& 
       open != nullptr && !is_culprit) {
     report.location = report::site_of(rank, *open, symbolizer_);
   }
-  if (!finding.culprits.empty() || !member_) return report::render_victim(report, finding);
-  return report::render_victim(report, {.culprits = member_->culprits()});
+  if (!finding.culprits.empty()) return report::render_victim(report, finding);
+  return report::render_victim(report,
+                               {.culprits = (member_ ? member_->round() : last_round_).culprits});
 }
 
 Text Attempt::review() {
@@ -146,23 +158,56 @@ Text Attempt::review() {
   const Diagnosis finding = diagnose_live(job);
   sample_if_suspect(job);
   note_core_waits(job);
+  has_trouble_ =
+      !has_company() && ranks_.has_ranks_elsewhere() && shows_lasting_trouble(job, finding);
   if (member_) member_->consider(job, finding);
-  if (has_company()) return {};
+  // In a container, this watcher may not live to hear the leader.
+  if (has_company() && member_->is_in_store() && !finding.culprits.empty() &&
+      fleet_.wants_stand_in(job))
+    fleet_.stand_in_for_leader(announcer_.make_verdict(job, finding));
+  if (is_for_leader(finding)) return {};
   is_hanging_ = finding.is_hang;
   return announcer_.review(job, finding);
 }
 
+// A node that is cut off adds nothing to what the leader has said of the job's end.
+bool Attempt::is_for_leader(const Diagnosis& finding) const {
+  return has_company() || (last_round_.speech.explains_end &&
+                           (finding.culprits.empty() || !last_round_.verdict.empty()));
+}
+
+void Attempt::look_for_venue() {
+  using Need = VenueFinder::Need;
+  if (has_company() || (member_ && member_->is_in_store())) return;
+  auto venue = venues_.find(ranks_.has_failure() ? Need::failure
+                            : has_trouble_       ? Need::trouble
+                            : ranks_.all_dead()  ? Need::last_look
+                                                 : Need::none);
+  if (!venue) return;
+  if (member_) member_->leave();
+  member_.reset();
+  last_round_ = {};
+  member_ = std::make_unique<Member>(std::move(venue), folder_, ranks_, symbolizer_, fleet_);
+}
+
+void Attempt::part_from_others() {
+  last_round_ = member_->round();
+  has_led_ = member_->has_led();
+  if (member_->is_in_store() && !last_round_.speech.explains_end)
+    ranks_.note_store_loss(venues_.store_loss());
+  member_.reset();
+}
+
 Text Attempt::meet_other_nodes() {
-  if (!member_ && ranks_.is_part_of_meeting()) {
-    const std::string shared(record::read_link(record::shared_link(folder_)));
-    if (!shared.empty())
-      member_ = std::make_unique<Member>(shared, folder_, ranks_, symbolizer_, fleet_);
-  }
-  return member_ ? member_->step() : Text();
+  look_for_venue();
+  if (!member_) return {};
+  Text text = member_->step();
+  if (member_->is_cut_off()) part_from_others();
+  return text;
 }
 
 void Attempt::act_on_hang() {
-  const bool is_called_for = member_ && member_->is_told_to_end_job();
+  const bool is_called_for = !was_ended_ && member_ && member_->is_told_to_end_job();
   if (!(is_called_for || (is_hanging_ && common::aborts_on_hang())) ||
       std::exchange(was_ended_, true))
     return;
@@ -180,14 +225,30 @@ Text Attempt::conclude(bool repeat) {
 }
 
 Text Attempt::last_words(const Job& job, bool repeat) {
-  const Diagnosis finding = diagnose(job, limits_for(job));
-  if (member_ && member_->look_for_company()) {
-    Text text = member_->conclude(job, repeat);
-    is_only_copy_ = !member_->has_saved();
-    if (member_->has_led()) saved_folder_ = job.folder;
+  if (!member_) return conclude_alone(job, repeat);
+  if (!member_->wait_for_company(analysis::has_failed_rank(job))) {
+    member_->leave();
+    if (member_->is_cut_off()) ranks_.note_store_loss(venues_.store_loss());
+    Text text = conclude_alone(load(), repeat);
+    if (saved_folder_.empty()) member_->discard_meeting();
     return text;
   }
-  if (member_) member_->leave();
+  Text text = member_->conclude(job, diagnose(job, limits_for(job)), repeat);
+  if (member_->is_cut_off()) {
+    part_from_others();
+    return text + conclude_alone(load(), repeat && text.empty());
+  }
+  is_only_copy_ = !member_->has_saved();
+  if (member_->has_led()) saved_folder_ = job.folder;
+  return text;
+}
+
+Text Attempt::conclude_alone(const Job& job, bool repeat) {
+  const Diagnosis finding = diagnose(job, limits_for(job));
+  if (!has_company() && is_for_leader(finding)) {
+    saved_folder_ = keep(job);
+    return Text(repeat && has_led_ ? last_round_.verdict : "");
+  }
   Text text = announcer_.conclude(job, finding, repeat);
   const bool is_kept = !announcer_.printed_verdict().empty();
   if (!is_kept && !job.ranks.front().has(format::kKeepWhenHealthy)) return text;
@@ -217,13 +278,16 @@ void Attempt::remove() {
 
 Job Attempt::load() const {
   Job job = analysis::load_job({&folder_, 1});
-  if (!job.ranks.empty())
-    job.folder = member_ ? member_->job_folder() : job.ranks.front().save_folder;
+  if (job.ranks.empty()) return job;
+  job.folder = record::read_link(record::shared_link(folder_));
+  if (job.folder.empty()) job.folder = job.ranks.front().save_folder;
   return job;
 }
 
 std::string Attempt::keep(const Job& job) {
-  is_only_copy_ = !record::save_records(folder_, job.folder, analysis::frame_keeper());
+  // The folder may hold other nodes' answers, which a copy without a round would outdate.
+  const uint32_t round = last_round_.speech.round;
+  is_only_copy_ = !record::save_records(folder_, job.folder, analysis::frame_keeper(), round);
   return is_only_copy_ ? folder_ : job.folder;
 }
 

@@ -4,6 +4,7 @@
 #include "watcher/announcer.h"
 #include "watcher/live/live_ranks.h"
 #include "watcher/nodes/member.h"
+#include "watcher/nodes/venues/venue_finder.h"
 
 namespace ranktrace::watcher {
 
@@ -20,7 +21,7 @@ class Attempt {
   // Reads the node's records. This and the next two return what is to be printed: mostly nothing.
   report::Text review();
 
-  // Does this node's part in a job whose nodes share a folder.
+  // Does this node's part in a job on several nodes.
   report::Text meet_other_nodes();
 
   void refresh_metrics() { fleet_.refresh(ranks_.expects_more_ranks()); }
@@ -45,6 +46,10 @@ class Attempt {
                          const analysis::Record& rank);
   report::Text reply_for_witness(const analysis::Job& job, const analysis::Diagnosis& finding);
   report::Text last_words(const analysis::Job& job, bool repeat);
+  report::Text conclude_alone(const analysis::Job& job, bool repeat);
+  void look_for_venue();
+  void part_from_others();
+  [[nodiscard]] bool is_for_leader(const analysis::Diagnosis& finding) const;
   std::string keep(const analysis::Job& job);
 
   std::string folder_;
@@ -53,7 +58,11 @@ class Attempt {
   analysis::Symbolizer symbolizer_;
   Fleet fleet_;
   Announcer announcer_;
+  VenueFinder venues_;
   std::unique_ptr<Member> member_;
+  nodes::Round last_round_;  // Once this node is cut off from the others.
+  bool has_led_ = false;
+  bool has_trouble_ = false;
   bool is_hanging_ = false;
   bool was_ended_ = false;
   bool is_only_copy_ = false;

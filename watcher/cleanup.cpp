@@ -78,7 +78,7 @@ bool is_stale_wrapper_mark(const fs::path& path) {
 void remove_old_jobs(const std::string& saved, uint64_t days) {
   const std::regex job(R"(job-([0-9]+-[0-9a-f]+|[0-9a-f]+\.[0-9]+))");
   const std::regex ours(
-      R"(\.meeting|\.?((rank|worker|presumed)-[-0-9]+\.rec|node-[0-9]+\.pack|report\.txt)[.0-9]*)");
+      R"(\.meeting|\.?((rank|worker|presumed)-[-0-9]+\.rec|node-[0-9]+\.pack|report\.txt|summaries\.bundle)[.0-9]*)");
   const auto now = change_time_of_own(saved);
   if (days == 0 || !now) return;
   for (const fs::path& folder : entries_of(fs::path(saved).parent_path())) {

@@ -15,6 +15,13 @@
 namespace ranktrace::watcher {
 namespace {
 
+// In the working folder, a node shows up only once it has noticed the failure.
+bool has_all_ranks(const std::string& folder, int64_t deadline) {
+  if (deadline - common::now() < timing::kLostNode - timing::kWaitForOtherEnds) return true;
+  const analysis::Job job = analysis::load_job({&folder, 1}, {.history = 0});
+  return !job.ranks.empty() && job.missing_ranks().empty();
+}
+
 // False if a rank has printed the verdict, or a watcher has before it ended the job.
 bool wait_for_records(const std::string& folder) {
   nodes::FolderExchange exchange(folder, nodes::kNoRank, record::format::kMaxRanks);
@@ -26,7 +33,8 @@ bool wait_for_records(const std::string& folder) {
     if (round && (round->printer != nodes::kNoRank || round->ends_job)) return false;
     // A job on one node has no meeting.
     const auto nodes = exchange.read_attendance();
-    if (nodes ? std::ranges::all_of(*nodes, &nodes::Attendance::has_ended)
+    if (nodes ? std::ranges::all_of(*nodes, &nodes::Attendance::has_ended) &&
+                    has_all_ranks(folder, deadline)
               : access((folder + "/report.txt").c_str(), F_OK) == 0)
       break;
     std::this_thread::sleep_for(std::chrono::nanoseconds(timing::kLeaderBusyLook));
@@ -40,6 +48,7 @@ void say_last_word(const std::string& job_folder) {
   if (!wait_for_records(job_folder)) return;
   analysis::Job job = analysis::load_job({&job_folder, 1});
   if (job.ranks.empty()) return;
+  if (!job.ranks.front().has(record::format::kKeepWhenHealthy)) count_missing_as_silent(job);
   analysis::Diagnosis finding = diagnose_in_depth(job, limits_for(job));
   // No rank has failed yet, but the launcher has, and a node is silent.
   if (!finding.shows_trouble() && !job.silent_hosts.empty())

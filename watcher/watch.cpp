@@ -122,7 +122,8 @@ class Watcher {
     is_holding_ranks_ = attempt_.answer_ranks();
     attempt_.refresh_metrics();
     if (is_over() || !schedule_.is_due(attempt_.ranks().has_events(),
-                                       attempt_.ranks().newest_quiet(timing::kQuietRank)))
+                                       attempt_.ranks().newest_quiet(timing::kQuietRank),
+attempt_.ranks().seems_mismatched()))
       return;
 
     const int64_t start = common::read_clock(CLOCK_THREAD_CPUTIME_ID);

@@ -91,7 +91,7 @@ bool fits_type(const KnownError& known, std::string_view type) {
 
 bool fits(const KnownError& known, const Error& error) {
   return known.field == Field::message_part
-             ? common::contains(error.message, known.pattern)
+             ? common::contains(error.wording(), known.pattern)
              : fits_type(known, error.type) || fits_type(known, error.thrown_type);
 }
 
@@ -103,7 +103,7 @@ std::optional<bool> code_means(const Error& error, Meaning meaning) {
   // NCCL tells the receiver of a truncated message, whichever side has the wrong size.
   if (is_nccl)
     return common::is_nccl_transport_error(error.code) ||
-           common::contains(error.message, "truncated");
+           common::contains(error.wording(), kTruncationPhrase);
   if (error.kind == ErrorKind::cuda_error) return error.code == common::kPeerMemoryError;
   if (error.kind == ErrorKind::mpi_error) return !error.has(format::kBadArgument);
   return std::nullopt;

@@ -28,6 +28,9 @@ struct KnownError {
   std::string_view example;  // A type or a message as the library gives it.
 };
 
+// In NCCL's message, it overrides the code.
+inline constexpr std::string_view kTruncationPhrase = "truncated";
+
 std::span<const KnownError> known_errors();
 
 // Of this error alone, without those behind it. Where it has a code, that outranks its text.

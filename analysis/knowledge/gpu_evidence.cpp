@@ -17,14 +17,6 @@ bool is_exception(const Error& error) {
   return error.kind == ErrorKind::python_exception || error.kind == ErrorKind::cpp_exception;
 }
 
-bool mentions(const Error& error, const Error& call) {
-  std::string text = error.type + ' ' + error.thrown_type + ' ' + error.message;
-  if (!call.message.empty() && contains(text, call.message)) return true;
-  std::transform(text.begin(), text.end(), text.begin(),
-                 [](unsigned char letter) { return std::tolower(letter); });
-  return contains(text, "cuda") || contains(text, "nccl");
-}
-
 // An exception says what it is about, and an exit or abort does not.
 bool may_follow(const Error& ending, const Error& call) {
   if (ending.kind == ErrorKind::mpi_error) return false;
@@ -153,6 +145,14 @@ bool gave_up_on_nccl(const Record& rank, const Error& ending) {
          }) != nullptr;
 }
 
+bool mentions(const Error& error, const Error& call) {
+  std::string text = error.type + ' ' + error.thrown_type + ' ' + error.wording();
+  if (!call.message.empty() && contains(text, call.message)) return true;
+  std::transform(text.begin(), text.end(), text.begin(),
+                 [](unsigned char letter) { return std::tolower(letter); });
+  return contains(text, "cuda") || contains(text, "nccl");
+}
+
 std::optional<int> cuda_error_in(const Error& error) {
   constexpr int kOutOfMemory = 2;
   // NCCL never clears its last message, so with any other code that may be an old one.
@@ -161,7 +161,7 @@ std::optional<int> cuda_error_in(const Error& error) {
   const Error* root = is_exception(error) || wraps_cuda ? &error : root_exception(error);
   for (const Error* link = root; link != nullptr;
        link = link->has(format::kExplicitCause) ? link->cause.get() : nullptr) {
-    const std::string_view message = link->message;
+    const std::string_view message = link->wording();
     if (means(*link, Meaning::out_of_memory)) return kOutOfMemory;
     if (!means(*link, Meaning::cuda)) continue;
     for (const common::CudaError& sticky : common::kStickyErrors) {

@@ -34,4 +34,7 @@ bool gave_up_on_nccl(const Record& rank, const Error& ending);
 // For a CUDA error that only a framework's exception tells of: its code, or 0 if that is unknown.
 std::optional<int> cuda_error_in(const Error& error);
 
+// Whether an exception speaks of this failed call, or of CUDA or NCCL at all.
+bool mentions(const Error& error, const Error& call);
+
 }  // namespace ranktrace::analysis

@@ -14,7 +14,6 @@
 #include "analysis/load/file_kinds.h"
 #include "analysis/load/nccl_groups.h"
 #include "analysis/load/presumed.h"
-#include "analysis/load/record_files.h"
 #include "analysis/load/records/reader.h"
 #include "analysis/symbols/symbolizer.h"
 #include "common/process.h"
@@ -45,6 +44,23 @@ void finish_if_dismissed(Record& rank) {
   if (rank.stop.time == 0)
     rank.stop = {rank.observed.launcher_kill_time, SIGKILL, rank.identity.launcher_pid};
   rank.end = {rank.end.shutdown_time, last_seen_time(rank), 0, Ending::exit};
+}
+
+// A rank's own record says more than its summary, unless the rank has run on since.
+void choose_between_summaries_and_records(std::vector<Record*>& records) {
+  std::map<int, const Record*> whole;
+  if (std::ranges::none_of(records, &Record::is_summary)) return;
+  for (const Record* one : records) {
+    if (one->is_summary() || one->identity.role != Role::rank) continue;
+    const Record*& latest = whole[one->rank()];
+    if (latest == nullptr || latest->copy_time < one->copy_time) latest = one;
+  }
+  std::erase_if(records, [&](const Record* one) {
+    const auto own = whole.find(one->rank());
+    if (!one->is_summary() || own == whole.end()) return false;
+    const uint32_t round = own->second->meeting.round;
+    return round >= one->meeting.round || fate_of(*own->second) != Fate::running;
+  });
 }
 
 // Of several copies of one record, the latest stays, and of those the one that holds most.
@@ -81,6 +97,20 @@ uint32_t latest_round(const std::vector<Record*>& records) {
 bool is_outdated(const Record& rank, uint32_t round) {
   const uint32_t answered = rank.meeting.round;
   return answered != 0 && answered < round && fate_of(rank) == Fate::running;
+}
+
+// The records at these places, in this order. A second list of a large job would double its memory.
+std::vector<Record> pick(std::vector<Record> records, const std::vector<size_t>& places) {
+  std::vector<size_t> target(records.size(), SIZE_MAX);
+  for (size_t index = 0; index < places.size(); ++index) target[places[index]] = index;
+  for (size_t index = 0; index < records.size(); ++index) {
+    while (target[index] != SIZE_MAX && target[index] != index) {
+      std::swap(records[index], records[target[index]]);
+      std::swap(target[index], target[target[index]]);
+    }
+  }
+  records.resize(places.size());
+  return records;
 }
 
 // A bundle stands for a folder.
@@ -120,10 +150,11 @@ Job assemble_job(std::vector<Record> records, uint32_t round) {
     for (Record* one : latest.of_first_attempt) first.push_back(std::move(*one));
     job.first_attempt = std::make_shared<Job>(assemble_job(std::move(first)));
   }
+  choose_between_summaries_and_records(latest.records);
   sort_and_drop_copies(latest.records);
   if (round == 0) round = latest_round(latest.records);
   std::map<std::string, size_t> silent_by_name;
-  job.ranks.reserve(latest.records.size());
+  std::vector<size_t> ranks;
   for (Record* one : latest.records) {
     if (one->identity.role == Role::worker) {
       job.workers.push_back(std::move(*one));
@@ -133,9 +164,10 @@ Job assemble_job(std::vector<Record> records, uint32_t round) {
       job.silent_hosts[entry->second].ranks.push_back(one->rank());
       job.silent_hosts[entry->second].files.push_back(one->path);
     } else {
-      job.ranks.push_back(std::move(*one));
+      ranks.push_back(one - records.data());
     }
   }
+  job.ranks = pick(std::move(records), ranks);
   join_nccl_groups(job);
   for (Record& rank : job.ranks) adopt_nccl_states(rank);
   forget_survived_stop_requests(job);
@@ -145,13 +177,22 @@ Job assemble_job(std::vector<Record> records, uint32_t round) {
 }
 
 Job load_job(std::span<const std::string> paths, const LoadOptions& options) {
-  FoundRecords found = read_records(paths, options.history, options.progress);
+  return job_from(read_records(paths, options.history, options.progress), options.round);
+}
+
+void count_missing_as_silent(Job& job) {
+  for (Gap& gap : job.gaps()) {
+    if (gap.why == Gap::Why::no_record) job.silent_hosts.push_back({{}, std::move(gap.ranks)});
+  }
+}
+
+Job job_from(FoundRecords found, uint32_t round) {
   for (Record& one : found.records) {
     if (one.seal == 0 && one.observed.death_time == 0 && is_gone_from_this_node(one.identity))
       one.observed.death_time = one.copy_time;
     note_unrecorded_crash(one);
   }
-  Job job = found.dumps.empty() ? assemble_job(std::move(found.records), options.round)
+  Job job = found.dumps.empty() ? assemble_job(std::move(found.records), round)
                                 : flight::join_dumps(std::move(found.dumps));
   job.unreadable.insert(job.unreadable.begin(), found.unreadable.begin(), found.unreadable.end());
   job.resolved = std::move(found.resolved);
@@ -175,6 +216,8 @@ bool read_whole_records(Job& job, std::span<const int> ranks) {
       Record whole = reader.read(rank->path);
       if (whole.seal != rank->seal) continue;  // It has since been saved anew.
       add_older_operations(job, *rank, std::move(whole.operations));
+      rank->gpu.launches = std::move(whole.gpu.launches);
+      rank->gpu.launches_before_halt = std::move(whole.gpu.launches_before_halt);
     } catch (const record::ReadError& error) {
       job.unreadable.push_back({rank->path, error.what()});
       job.ranks.erase(rank);

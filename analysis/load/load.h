@@ -4,7 +4,7 @@
 #include <optional>
 #include <span>
 
-#include "analysis/load/progress.h"
+#include "analysis/load/record_files.h"
 #include "analysis/model/job.h"
 
 namespace ranktrace::analysis {
@@ -18,6 +18,12 @@ struct LoadOptions {
 // The latest job under the paths: of records, or else of Flight Recorder dumps. It has no ranks if
 // neither could be read.
 Job load_job(std::span<const std::string> paths, const LoadOptions& options = {});
+
+// The same for what has been read already.
+Job job_from(FoundRecords found, uint32_t round = 0);
+
+// For a job whose nodes have all been asked: its missing ranks are on nodes that did not answer.
+void count_missing_as_silent(Job& job);
 
 // The latest job among these records.
 Job assemble_job(std::vector<Record> records, uint32_t round = 0);

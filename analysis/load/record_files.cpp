@@ -143,6 +143,15 @@ class Reading {
   Reading(std::vector<Input> inputs, std::shared_ptr<Resolved>& resolved)
       : inputs_(std::move(inputs)), results_(inputs_.size()), resolved_(resolved) {}
 
+  void work_on_all_cores(std::optional<uint32_t> history, const Progress& progress) {
+    const size_t threads = count_threads(inputs_.size());
+    std::vector<std::future<void>> others;
+    // Where no thread can be started, the work is deferred, and by then there is none left.
+    while (others.size() + 1 < threads) others.push_back(std::async([&] { work(history, {}); }));
+    work(history, progress);
+    for (std::future<void>& other : others) other.get();
+  }
+
   // Any number of threads may work at once.
   void work(std::optional<uint32_t> history, const Progress& progress) {
     Reader reader(history);
@@ -219,15 +228,8 @@ FoundRecords read_records(std::span<const std::string> paths, std::optional<uint
   Files files = list_files(
       paths, found.unreadable, progress ? progress : [](size_t, size_t) {});
   const auto read_all = [&](std::vector<Input>& some) {
-    std::vector<Input> inputs = inputs_of(std::exchange(some, {}), found.unreadable);
-    const size_t threads = count_threads(inputs.size());
-    Reading reading(std::move(inputs), resolved);
-    std::vector<std::future<void>> others;
-    // Where no thread can be started, the work is deferred, and by then there is none left.
-    while (others.size() + 1 < threads)
-      others.push_back(std::async([&] { reading.work(history, {}); }));
-    reading.work(history, progress);
-    for (std::future<void>& other : others) other.get();
+    Reading reading(inputs_of(std::exchange(some, {}), found.unreadable), resolved);
+    reading.work_on_all_cores(history, progress);
     reading.take_misnamed(files);
     reading.move_into(found);
   };
@@ -239,6 +241,19 @@ FoundRecords read_records(std::span<const std::string> paths, std::optional<uint
     read_all(files.dumps);
   }
   found.resolved = resolved;
+  return found;
+}
+
+FoundRecords read_packs(std::vector<NamedPack> packs) {
+  std::vector<Input> inputs;
+  inputs.reserve(packs.size());
+  for (NamedPack& pack : packs)
+    inputs.push_back({std::move(pack.name), FileKind::bundle, std::move(pack.bytes)});
+  std::shared_ptr<Resolved> ignored;
+  Reading reading(std::move(inputs), ignored);
+  reading.work_on_all_cores(std::nullopt, {});
+  FoundRecords found;
+  reading.move_into(found);
   return found;
 }
 

@@ -21,4 +21,12 @@ struct FoundRecords {
 FoundRecords read_records(std::span<const std::string> paths, std::optional<uint32_t> history,
                           const Progress& progress);
 
+struct NamedPack {
+  std::string name;  // Its records get this as their path.
+  std::string bytes;
+};
+
+// The same for packs that are in memory.
+FoundRecords read_packs(std::vector<NamedPack> packs);
+
 }  // namespace ranktrace::analysis

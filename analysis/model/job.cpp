@@ -26,6 +26,13 @@ std::vector<int> Job::missing_ranks() const {
   return missing;
 }
 
+const Record* Job::find_cut_off() const {
+  if (std::ssize(ranks) == world_size || !silent_hosts.empty()) return nullptr;
+  const auto found = std::ranges::find_if(
+      ranks, [](const Record& rank) { return rank.meeting.store_loss != format::StoreLoss::none; });
+  return found == ranks.end() ? nullptr : &*found;
+}
+
 bool Job::declares(Gap::Why why) const {
   return std::any_of(declared_gaps.begin(), declared_gaps.end(),
                      [&](const Gap& gap) { return gap.why == why; });

@@ -15,9 +15,9 @@ struct UnreadableFile {
   std::string reason;
 };
 
-// A node that was asked for its records in the shared folder, and did not give them.
+// A node that was asked for its records, and did not give them.
 struct SilentHost {
-  std::string host;
+  std::string host;  // Empty for the nodes that have never been heard from.
   std::vector<int> ranks;
   std::vector<std::string> files;  // What it gave before.
 };
@@ -44,6 +44,9 @@ struct Job {
 
   [[nodiscard]] const Record* find(int rank) const;
   [[nodiscard]] std::vector<int> missing_ranks() const;
+
+  // A rank whose node lost the job's store, if that is why the job lacks ranks; else null.
+  [[nodiscard]] const Record* find_cut_off() const;
   [[nodiscard]] size_t index_of(const Record& rank) const { return &rank - ranks.data(); }
   [[nodiscard]] bool declares(Gap::Why why) const;
   [[nodiscard]] std::vector<Gap> gaps() const;  // All that the records lack.

@@ -88,7 +88,10 @@ struct Error {
   std::shared_ptr<const Error> cause;
   Purpose purpose = Purpose::work;
   uint8_t call_flags = 0;
+  std::string gist;  // Stands for the message in a summary; see knowledge/gist.h.
 
+  // What the rules go by. It is never shown.
+  [[nodiscard]] const std::string& wording() const { return message.empty() ? gist : message; }
   [[nodiscard]] bool has(format::ErrorFlag flag) const { return (flags & flag) != 0; }
   [[nodiscard]] bool has(format::CallFlag flag) const { return (call_flags & flag) != 0; }
 };
@@ -270,6 +273,7 @@ struct Record {
   std::string error_file;
   std::string torch_folder;
   std::string start_folder;
+  std::string store_address;
   std::shared_ptr<const Stack> launched_at;  // In the process that spawned it; may be null.
   std::vector<Operation> operations;         // Those still in the ring, oldest first.
   bool is_shortened = false;                 // Older ones are in the file, and were not read.
@@ -294,6 +298,7 @@ struct Record {
   [[nodiscard]] int rank() const { return identity.rank; }
   [[nodiscard]] bool has(format::Feature feature) const { return (features & feature) != 0; }
   [[nodiscard]] bool is_imported() const { return has(format::kImported); }
+  [[nodiscard]] bool is_summary() const { return has(format::kSummary); }
   [[nodiscard]] bool has_whole_history() const { return operations.size() == operation_count; }
   [[nodiscard]] const Group* find_group(uint64_t id) const;
   [[nodiscard]] const Operation* find_operation(uint64_t number) const;

@@ -64,6 +64,14 @@ Object* start_world(Object* /*self*/, Object* arguments) {
   return number(1);
 }
 
+Object* note_store(Object* /*self*/, Object* arguments) {
+  const char* store = nullptr;
+  if (api()->parse(arguments, "y", &store) == 0) return nullptr;
+  if (plugin::Session* session = plugin::current_session())
+    session->note(format::kStoreAddress, store);
+  return none();
+}
+
 Object* has_adapter(Object* /*self*/, Object* /*arguments*/) {
   return number(adapter() == nullptr ? 0 : 1);
 }
@@ -164,7 +172,8 @@ Object* remove(Object* /*self*/, Object* arguments) {
   return none();
 }
 
-constexpr std::array<plugin::python::Method, 11> kMethods{{{"start_world", start_world},
+constexpr std::array<plugin::python::Method, 12> kMethods{{{"start_world", start_world},
+                                                           {"note_store", note_store},
                                                            {"has_adapter", has_adapter},
                                                            {"begin_setup", begin_setup},
                                                            {"operator", describe_operator},

@@ -46,6 +46,9 @@ bool have_all_ended_well(const common::Path& folder) {
 // prove to be the culprit, so they all stay until the last has ended well.
 void put_record_away(Session& session) {
   const bool keeps_healthy = (session.header().features & format::kKeepWhenHealthy) != 0;
+  // The watcher may have met other nodes since the rank began.
+  if (const common::Path met = record::read_link(record::shared_link(session.folder)); !met.empty())
+    session.save_folder = met;
   if (session.failed || keeps_healthy)
     record::save_record(session.record_path, session.save_folder);
   if (record::has_watcher(session.folder)) return;

@@ -7,35 +7,19 @@
 #include <cstdlib>
 
 #include "common/ownership.h"
-#include "common/process.h"
 #include "common/settings.h"
+#include "common/timing.h"
 #include "plugin/identity/process_facts.h"
 #include "plugin/identity/watcher_start.h"
+#include "record/live/shared_folder.h"
 
 namespace ranktrace::plugin {
 namespace {
 
 using common::Path;
 
-// Open MPI passes only variables with its prefix on to other hosts. The other launchers pass all.
-constexpr const char* kLaunchVariable = "OMPI_RANKTRACE_LAUNCH";
-
 constexpr std::array<std::string_view, 5> kLaunchers{"mpirun", "mpiexec", "orterun", "prterun",
                                                      "srun"};
-
-common::Text<96> start_of_names_on_this_node() {
-  return common::Text<96>::of(common::Hex{common::node_id()}, '-');
-}
-
-common::Text<96> name_of_own_launch() {
-  const auto status = common::process_status(getpid());
-  return common::Text<96>::of(start_of_names_on_this_node(), getpid(), '-',
-                              status ? status->start_ticks : 0);
-}
-
-Path note_of(std::string_view launch) {
-  return Path::of(absolute_path(common::records_folder()), "/.launch-", launch);
-}
 
 void print_verdict(const char* folder) {
   const Path command = watcher_command();
@@ -49,7 +33,11 @@ void print_verdict(const char* folder) {
 }
 
 void at_exit_of_launcher(int status, void* /*unused*/) {
-  const Path note = note_of(name_of_own_launch());
+  const Path note = record::launch_note(absolute_path(common::records_folder()),
+                                        record::name_of_launch(getpid()));
+  // Without RANKTRACE_DIR, a watcher writes the note only once it has seen a failure.
+  if (status != 0 && common::text_of(common::setting::kDir).empty())
+    common::wait_until(timing::kLaunchNote, [&] { return access(note.c_str(), F_OK) == 0; });
   const common::File file = common::open_own(note.c_str(), O_RDONLY);
   std::array<char, PATH_MAX> folder{};
   if (!file || common::read_at(file.descriptor(), {folder.data(), folder.size() - 1}, 0) == 0)
@@ -63,23 +51,17 @@ void at_exit_of_launcher(int status, void* /*unused*/) {
 void watch_if_launcher() {
   const std::string_view program = program_invocation_short_name;
   const auto is_named = [&](std::string_view launcher) { return program.starts_with(launcher); };
-  if (!process_facts().enabled || common::text_of(common::setting::kDir).empty() ||
-      std::ranges::none_of(kLaunchers, is_named))
-    return;
+  if (!process_facts().enabled || std::ranges::none_of(kLaunchers, is_named)) return;
   // One launcher may start its daemons by another, and the outer one has the log.
-  const auto own = name_of_own_launch();
-  setenv(kLaunchVariable, own.c_str(), 0);
-  if (common::environment(kLaunchVariable) == own.view()) on_exit(at_exit_of_launcher, nullptr);
+  const auto own = record::name_of_launch(getpid());
+  setenv(record::kLaunchVariable, own.c_str(), 0);
+  if (common::environment(record::kLaunchVariable) == own.view())
+    on_exit(at_exit_of_launcher, nullptr);
 }
 
 void show_folder_to_launcher(const Session& session) {
-  const std::string_view launch = common::environment(kLaunchVariable);
-  // Under torchrun, each node has a launcher and a log of its own.
-  if (session.identity().rank != 0 || session.identity().launcher == record::Launcher::torchrun ||
-      (session.header().features & record::format::kKeepWhenHealthy) == 0 || launch.empty() ||
-      launch.starts_with(start_of_names_on_this_node()))
-    return;
-  common::replace_file(note_of(launch), session.save_folder);
+  if ((session.header().features & record::format::kKeepWhenHealthy) != 0)
+    record::show_folder_to_launcher(session.identity(), session.save_folder);
 }
 
 }  // namespace ranktrace::plugin

@@ -6,10 +6,10 @@
 
 namespace ranktrace::plugin {
 
-// Call at start-up. Does nothing but in mpirun and its kin, with RANKTRACE_DIR set.
+// Call at start-up. Does nothing but in mpirun and its kin.
 void watch_if_launcher();
 
-// Rank 0 shows such a launcher the job's folder. A signal handler may call it.
+// Rank 0 shows such a launcher the job's folder in RANKTRACE_DIR. A signal handler may call it.
 void show_folder_to_launcher(const Session& session);
 
 }  // namespace ranktrace::plugin

@@ -87,7 +87,9 @@ LiveHeader::LiveHeader(const Path& path) {
     return;
   const format::Section header = find_section(directory, format::SectionKind::header);
   const format::Section control = find_section(directory, format::SectionKind::control);
-  const size_t size = std::max(header.offset + header.size, control.offset + control.size);
+  const format::Section groups = find_section(directory, format::SectionKind::groups);
+  const size_t size = std::max(
+      {header.offset + header.size, control.offset + control.size, groups.offset + groups.size});
   if (!can_hold<format::Header>(header) || !can_hold<format::Control>(control) ||
       size > static_cast<size_t>(status.st_size))
     return;
@@ -96,6 +98,9 @@ LiveHeader::LiveHeader(const Path& path) {
   mapping_ = {static_cast<char*>(memory), size};
   header_ = reinterpret_cast<format::Header*>(&mapping_[header.offset]);
   control_ = reinterpret_cast<format::Control*>(&mapping_[control.offset]);
+  if (groups.item_size == sizeof(format::Group) && can_hold<format::Group>(groups)) {
+    groups_ = {reinterpret_cast<format::Group*>(&mapping_[groups.offset]), groups.size / groups.item_size};
+  }
 }
 
 LiveHeader::~LiveHeader() {
@@ -115,11 +120,12 @@ bool save_record(const Path& record, std::string_view save_folder, Unwinder* unw
          image.save(Path::of(save_folder, '/', common::base_name(record)), unwinder);
 }
 
-bool save_records(std::string_view folder, std::string_view save_folder, Unwinder* unwinder) {
+bool save_records(std::string_view folder, std::string_view save_folder, Unwinder* unwinder,
+                  uint32_t round) {
   int error = 0;
   common::for_each_name(Path::of(folder).c_str(), [&](std::string_view name) {
     if (name.ends_with(kRecordSuffix) &&
-        !save_record(Path::of(folder, '/', name), save_folder, unwinder)) {
+        !save_record(Path::of(folder, '/', name), save_folder, unwinder, round)) {
       error = errno;
     }
   });

@@ -10,7 +10,7 @@
 //       presumed-...rec      see presumed_records.h
 //       rank-N.reply         the watcher's text for a failing rank
 //       rank-N.answer-REF    and for an exception that a rank has caught
-//       shared               a link to the job's folder in RANKTRACE_DIR, if it has several nodes
+//       shared               a link to the folder for the job's records, if it has several nodes
 //       lingering            the ranks are gone, and the watcher still waits for other nodes
 //       bell                 a FIFO that the watcher holds open
 #pragma once
@@ -86,7 +86,7 @@ bool has_watcher(std::string_view folder);
 // Asks the watcher to look at the records again.
 void ring_bell(std::string_view folder);
 
-// The header and the control page of a live record, to be read or marked by another process.
+// The header, the control page and the groups of a live record, to be read or marked by another process.
 class LiveHeader {
  public:
   explicit LiveHeader(const common::Path& path);
@@ -98,10 +98,12 @@ class LiveHeader {
   format::Header* operator->() const { return header_; }
   format::Header& operator*() const { return *header_; }
   [[nodiscard]] format::Control& control() const { return *control_; }
+  [[nodiscard]] std::span<const format::Group> groups() const { return groups_; }
 
  private:
   format::Header* header_ = nullptr;
   format::Control* control_ = nullptr;
+  std::span<const format::Group> groups_;
   std::span<char> mapping_;
 };
 
@@ -118,6 +120,6 @@ void for_each_rank(const common::Path& folder, Visit visit) {
 bool save_record(const common::Path& record, std::string_view save_folder,
                  Unwinder* unwinder = nullptr, uint32_t round = 0);
 bool save_records(std::string_view folder, std::string_view save_folder,
-                  Unwinder* unwinder = nullptr);
+                  Unwinder* unwinder = nullptr, uint32_t round = 0);
 
 }  // namespace ranktrace::record

@@ -142,6 +142,9 @@ void append_explanations(const Record& rank, const Error& error, Symbolizer& sym
                          std::string relation, std::vector<Explanation>& chain) {
   const auto add = [&](ErrorKind kind, Trace trace) {
     chain.push_back(headline_of(error, kind));
+    if (rank.is_summary() && kind == ErrorKind::signal && error.sender == 0 && error.detail > 0 &&
+        !error.has(format::kStackOverflow))
+      chain.back().message.clear();  // It would name an address, which a summary lacks.
     chain.back().relation = std::exchange(relation, kWhileHandling);
     symbolizer.add_excerpts(trace);
     chain.back().trace = std::move(trace);

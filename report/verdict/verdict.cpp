@@ -370,6 +370,11 @@ Verdict make_verdict(const Job& job, const Diagnosis& diagnosis, Symbolizer& sym
   note_missing_storage(job, verdict, symbolizer);
   if (diagnosis.kind != Kind::cuda_error) note_gpu_faults(job, verdict);
   add_first_failure(job, verdict, symbolizer);
+  if (const Record* witness = diagnosis.witness;
+      !diagnosis.culprits.empty() && witness->is_summary()) {
+    verdict.notes.push_back(fmt::format("the log of host {} has the full report on {}",
+                                        witness->host, name_rank(witness->rank())));
+  }
   add_gaps(job, diagnosis, verdict);
   return verdict;
 }

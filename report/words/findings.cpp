@@ -240,8 +240,12 @@ struct Wording {
   }
 
   Claim operator()(const found::LostNode& /*what*/) const {
+    if (const Record* cut_off = job.find_cut_off()) {
+      return {fmt::format("the job's store at {} stopped answering", cut_off->store_address),
+              {"its host may be down, or the job has ended there; read that host's log first"}};
+    }
     return {name_hosts(job.silent_hosts) + " stopped answering",
-            {"the node may be down, or cut off from the shared folder; or its watcher was killed"}};
+            {"the node may be down or cut off from the others, or its watcher was killed"}};
   }
 
   Claim operator()(const found::UnexplainedWait& what) const {

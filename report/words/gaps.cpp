@@ -28,7 +28,10 @@ std::string name_group_of(const Job& job, const analysis::Gap& gap) {
 std::string describe_gap(const Job& job, const analysis::Gap& gap) {
   const std::string who = gap.ranks.empty() ? "some ranks" : name_ranks(gap.ranks);
   switch (gap.why) {
-    case Why::no_record: return fmt::format("no readable record of {} is here", who);
+    case Why::no_record:
+      return job.find_cut_off() != nullptr
+                 ? fmt::format("{} could not be asked, because the job's store was gone", who)
+                 : fmt::format("no readable record of {} is here", who);
     case Why::silent_node: return name_hosts(job.silent_hosts) + " gave no answer";
     case Why::no_operations:
       return (gap.ranks.empty() ? "" : fmt::format("no call of {} is in a dump; ", who)) +

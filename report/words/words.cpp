@@ -55,10 +55,13 @@ std::string name_ranks(std::span<const int> ranks) {
 
 std::string name_hosts(std::span<const analysis::SilentHost> hosts) {
   constexpr size_t kMaxHosts = 4;
+  if (hosts.size() == 1 && hosts.front().host.empty())
+    return "the node or nodes of " + name_ranks(hosts.front().ranks);
   std::string text = hosts.size() == 1 ? "host " : "hosts ";
   for (size_t index = 0; index < std::min(hosts.size(), kMaxHosts); ++index) {
-    text += fmt::format("{}{} ({})", index == 0 ? "" : ", ", hosts[index].host,
-                        name_ranks(hosts[index].ranks));
+    const std::string& host = hosts[index].host;
+    text += fmt::format("{}{} ({})", index == 0 ? "" : ", ",
+                        host.empty() ? "of unknown name" : host, name_ranks(hosts[index].ranks));
   }
   return hosts.size() <= kMaxHosts ? text
                                    : fmt::format("{} and {} more", text, hosts.size() - kMaxHosts);

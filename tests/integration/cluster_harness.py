@@ -36,6 +36,20 @@ def check_namespaces():
         pytest.skip("several hosts need root, namespaces and veth, and iproute2")
 
 
+def mpirun(cluster, mpi, tasks_of_node, *command, nodes=NODES[:2]):
+    """The stand-in for ssh passes the whole environment on, as `-x` would for each variable."""
+    hosts = ",".join(f"{name}:{tasks_of_node}" for name in nodes)
+    if mpi == "mpich":
+        options = f"mpirun.mpich -launcher ssh -launcher-exec {cluster.rsh} -hosts {hosts}"
+    else:
+        options = (
+            f"mpirun.openmpi --allow-run-as-root --host {hosts} --bind-to none --mca pml ob1"
+            f" --mca plm_rsh_agent {cluster.rsh} --mca plm_rsh_no_tree_spawn 1 --mca btl self,tcp"
+            " --mca mpi_yield_when_idle 1 --mca rtc ^hwloc"
+        )
+    return cluster.on("head", *options.split(), "-n", tasks_of_node * len(nodes), *command)
+
+
 class Cluster:
     def __init__(self, folder):
         check_namespaces()
@@ -97,6 +111,14 @@ class Cluster:
             for index, name in enumerate(NODES)
         ]
         return ["bash", "-c", " & ".join([*launchers, "wait"])]
+
+    def apart(self, name, *command):
+        """Like `on`, in a working folder that no other host sees."""
+        return self.on(name, "sh", "-c", 'cd "$0" && exec "$@"', self.local, *command)
+
+    def local_folder(self, name):
+        """That folder, as the test sees it."""
+        return Path(f"/proc/{self.pids[name]}/root{self.local}")
 
     def shell(self, name, script):
         subprocess.run(self.on(name, "sh", "-c", script), check=True, timeout=60)

@@ -75,6 +75,8 @@ PATTERNS = {
     "test_simulator.py": "test_torch_moves_data[lazy] test_torch_moves_data[2.11]",
     "test_slowness.py": "test_a_slow_data_loader* test_collections* test_a_slow_stage_on_gpus",
     "test_slurm.py": "*",
+    "test_store.py": "* !test_each_attempt* !test_a_hang_is_proved*",
+    "test_working_folder.py": "test_a_lost_node* *[mpich]",
     "test_swallowed.py": "*3.10* *3.11* *3.13* *3.14*",
     "test_timeline.py": "*",
     "test_torch_extension.py": "*",

@@ -1,4 +1,4 @@
-"""Jobs on several hosts whose clocks differ, with a shared folder and without one."""
+"""Jobs on several hosts whose clocks differ, with a shared RANKTRACE_DIR or with `collect`."""
 
 import json
 import shlex
@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from cluster_harness import NODES
+from cluster_harness import NODES, mpirun
 from harness import HEADLINE, JOBS, RANKTRACE, Result, ranktrace, wait_for
 
 SOURCE = JOBS / "nodes.cpp"
@@ -34,20 +34,6 @@ TRAINING = """
     time.sleep(0.5)  # For the threads of gloo; docs/testing.md has the race.
     dist.destroy_process_group()
     """
-
-
-def mpirun(cluster, mpi, tasks_of_node, *command, nodes=NODES[:2]):
-    """The stand-in for ssh passes the whole environment on, as `-x` would for each variable."""
-    hosts = ",".join(f"{name}:{tasks_of_node}" for name in nodes)
-    if mpi == "mpich":
-        options = f"mpirun.mpich -launcher ssh -launcher-exec {cluster.rsh} -hosts {hosts}"
-    else:
-        options = (
-            f"mpirun.openmpi --allow-run-as-root --host {hosts} --bind-to none --mca pml ob1"
-            f" --mca plm_rsh_agent {cluster.rsh} --mca plm_rsh_no_tree_spawn 1 --mca btl self,tcp"
-            " --mca mpi_yield_when_idle 1 --mca rtc ^hwloc"
-        )
-    return cluster.on("head", *options.split(), "-n", tasks_of_node * len(nodes), *command)
 
 
 @pytest.fixture

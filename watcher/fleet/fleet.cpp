@@ -1,13 +1,15 @@
 #include "watcher/fleet/fleet.h"
 
+#include <fstream>
+
 #include "analysis/knowledge/evidence.h"
 #include "analysis/load/load.h"
+#include "common/files.h"
 #include "common/timing.h"
 #include "record/live/shared_folder.h"
 #include "report/text/report_text.h"
 #include "watcher/fleet/metrics.h"
 #include "watcher/fleet/otlp.h"
-#include "watcher/nodes/answer.h"
 
 namespace ranktrace::watcher {
 namespace {
@@ -16,10 +18,6 @@ using analysis::Finding;
 using analysis::Job;
 using analysis::Kind;
 using report::Verdict;
-
-std::string shared_outcome_path(const std::string& job_folder) {
-  return std::string(record::meeting_path(job_folder, "outcome"));
-}
 
 Outcome outcome_of(const Verdict& verdict, bool has_failed, const report::Text& text) {
   return {.kind = verdict.kind,
@@ -65,15 +63,19 @@ void Fleet::tell_early_verdict(const Job& job, const Finding& finding, const Ver
   if (is_firm) log_event(job, verdict, true);
 }
 
+bool Fleet::wants_stand_in(const Job& node) const {
+  return is_on() && !outcome_.has_failed && has_failed_rank(node);
+}
+
 void Fleet::stand_in_for_leader(const Verdict& verdict) {
   if (!is_on() || outcome_.has_failed) return;
   adopt(outcome_of(verdict, true, report::render_verdict(verdict, {}, "verdict so far")));
   is_standing_in_ = true;
 }
 
-void Fleet::follow_leader(const std::string& job_folder) {
-  if (!is_on()) return;
-  std::optional<Outcome> told = read_outcome(shared_outcome_path(job_folder));
+void Fleet::follow_leader() {
+  if (!is_on() || venue_ == nullptr) return;
+  std::optional<Outcome> told = outcome_from(venue_->read_outcome());
   if (!told || std::exchange(followed_, told) == told) return;
   if (told->has_failed || !is_standing_in_) adopt(std::move(*told));
 }
@@ -95,7 +97,7 @@ void Fleet::conclude(const Job& node) {
 }
 
 void Fleet::share(const Job& job, Outcome outcome) {
-  if (spans_nodes(job)) write_outcome(shared_outcome_path(job.folder), outcome);
+  if (venue_ != nullptr && spans_nodes(job)) venue_->share_outcome(to_text(outcome));
   adopt(std::move(outcome));
 }
 
@@ -113,10 +115,12 @@ void Fleet::adopt(Outcome outcome) {
 void Fleet::log_event(const Job& job, const Verdict& verdict, bool is_early) {
   if (!events_) return;
   // Whoever does this watcher's work after it must not log the verdict again.
-  const std::string mark = job.ranks.front().meeting.id != 0
+  const std::string mark = access(record::meeting_path(job.folder).c_str(), F_OK) == 0
                                ? std::string(record::meeting_path(job.folder, "logged"))
                                : live_folder_ + "/logged";
-  if (auto marked = read_outcome(mark)) logged_ = std::move(marked);
+  std::string marked_line;
+  std::getline(std::ifstream(mark), marked_line);
+  if (auto marked = outcome_from(marked_line)) logged_ = std::move(marked);
   const Outcome outcome{.kind = verdict.kind, .culprits = verdict.culprits};
   if (logged_ && (is_early || logged_->agrees_with(outcome))) return;
   // Nodes that cannot hear each other would all say that the cause is elsewhere.
@@ -126,7 +130,7 @@ void Fleet::log_event(const Job& job, const Verdict& verdict, bool is_early) {
   logged_ = outcome;
   events_.apply(start_folder(), [line = render_otlp_line(job, verdict, outcome_.message())](
                                     const auto& path) { append_line(path, line); });
-  write_outcome(mark, outcome);
+  common::replace_file(mark, to_text(outcome));
 }
 
 void Fleet::write_metrics(const Job& node) {

@@ -7,6 +7,7 @@
 #include "report/verdict/verdict.h"
 #include "watcher/fleet/outcome.h"
 #include "watcher/fleet/target.h"
+#include "watcher/nodes/venues/venue.h"
 
 namespace ranktrace::watcher {
 
@@ -33,10 +34,14 @@ class Fleet {
                           const report::Verdict& verdict);
 
   // One node's view of its own rank's error, for want of the leader's verdict.
+  [[nodiscard]] bool wants_stand_in(const analysis::Job& node) const;
   void stand_in_for_leader(const report::Verdict& verdict);
 
   // Takes over what the leader has told on its own node.
-  void follow_leader(const std::string& job_folder);
+  void follow_leader();
+
+  // Null while this node meets no other.
+  void set_venue(Venue* venue) { venue_ = venue; }
 
   // Writes the metrics if they are due.
   void refresh(bool expects_more_ranks);
@@ -54,6 +59,7 @@ class Fleet {
 
   std::string live_folder_;
   std::string start_folder_;
+  Venue* venue_ = nullptr;
   Target metrics_{common::setting::kMetricsDir};
   Target events_{common::setting::kOtlpFile};
   Target termination_log_{common::setting::kTerminationLog};

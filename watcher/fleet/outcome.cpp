@@ -3,11 +3,10 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include <fstream>
 #include <sstream>
 
-#include "common/files.h"
 #include "common/text.h"
+#include "report/text/lines.h"
 
 namespace ranktrace::watcher {
 
@@ -22,18 +21,14 @@ std::string Outcome::message() const {
   return lines;
 }
 
-bool write_outcome(const std::string& path, const Outcome& outcome) {
-  return common::replace_file(
-      path, fmt::format("{} {:d} {:d} {:d} {} {}\n{}", static_cast<int>(outcome.kind),
-                        outcome.is_notice, outcome.has_failed, outcome.step.has_value(),
-                        outcome.step.value_or(0), fmt::join(outcome.culprits, " "), outcome.text));
+std::string to_text(const Outcome& outcome) {
+  return fmt::format("{} {:d} {:d} {:d} {} {}\n{}", static_cast<int>(outcome.kind),
+                     outcome.is_notice, outcome.has_failed, outcome.step.has_value(),
+                     outcome.step.value_or(0), fmt::join(outcome.culprits, " "), outcome.text);
 }
 
-std::optional<Outcome> read_outcome(const std::string& path) {
-  std::ifstream file(path);
-  std::string line;
-  std::getline(file, line);
-  std::istringstream fields(line);
+std::optional<Outcome> outcome_from(std::string_view text) {
+  std::istringstream fields{std::string(common::take_field(text, '\n'))};
   Outcome outcome;
   unsigned kind = 0;
   bool has_step = false;
@@ -43,8 +38,13 @@ std::optional<Outcome> read_outcome(const std::string& path) {
     return std::nullopt;
   outcome.kind = static_cast<analysis::Kind>(kind);
   if (has_step) outcome.step = step;
-  for (int rank = 0; fields >> rank;) outcome.culprits.push_back(rank);
-  std::getline(file, outcome.text, '\0');
+  for (int rank = 0; fields >> rank;) {
+    if (rank < 0 || rank >= record::format::kMaxRanks) return std::nullopt;
+    outcome.culprits.push_back(rank);
+  }
+  report::Lines lines("");
+  while (!text.empty()) lines.add(0, common::take_field(text, '\n'));
+  outcome.text = lines.text().plain();
   return outcome;
 }
 

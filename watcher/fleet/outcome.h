@@ -28,9 +28,9 @@ struct Outcome {
   [[nodiscard]] std::string message() const;
 };
 
-bool write_outcome(const std::string& path, const Outcome& outcome);
+std::string to_text(const Outcome& outcome);
 
-// Nothing if the file is missing or damaged.
-std::optional<Outcome> read_outcome(const std::string& path);
+// Nothing if it is damaged. It may have come from anybody, so its lines are made printable.
+std::optional<Outcome> outcome_from(std::string_view text);
 
 }  // namespace ranktrace::watcher

@@ -25,6 +25,7 @@ std::vector<LiveRanks::Rank*> LiveRanks::update() {
         ranks_.try_emplace(number, record::rank_record_path(folder_, number)).first->second;
     if (rank.header) {
       added.push_back(&rank);
+      last_arrival_ = common::now();
     } else {
       ranks_.erase(number);
     }
@@ -55,6 +56,7 @@ std::vector<LiveRanks::Rank*> LiveRanks::update() {
     if (std::exchange(rank.operations_seen, operations) != operations)
       rank.quiet_since = common::now();
   }
+  if (meeting_) note_meeting(*meeting_);
   update_presumed(added);
   exchange_gpu_news();
   return added;
@@ -139,10 +141,43 @@ bool LiveRanks::expects_more_ranks() const {
   return !ranks_.empty() && static_cast<int>(ranks_.size()) < identity()->local_size;
 }
 
+bool LiveRanks::has_ranks_elsewhere() const {
+  return !ranks_.empty() &&
+         std::max<int64_t>(std::ssize(ranks_), identity()->local_size) < identity()->world_size;
+}
+
+bool LiveRanks::is_still_filling() const {
+  return common::now() - last_arrival_ < timing::kRankArrival;
+}
+
 bool LiveRanks::is_part_of_meeting() const {
-  return std::any_of(ranks_.begin(), ranks_.end(), [&](const auto& entry) {
+  return has_ranks_elsewhere() && std::ranges::any_of(ranks_, [](const auto& entry) {
+           return entry.second.header->meeting.id != 0;
+         });
+}
+
+void LiveRanks::note_meeting(format::Meeting meeting) {
+  meeting_ = meeting;
+  for (const auto& [number, rank] : ranks_) rank.header->meeting = meeting;
+}
+
+void LiveRanks::note_store_loss(format::StoreLoss loss) {
+  if (meeting_) meeting_->store_loss = loss;
+  for (const auto& [number, rank] : ranks_) rank.header->meeting.store_loss = loss;
+}
+
+format::Ref LiveRanks::store_note() const {
+  format::Ref sum = 0;
+  for (const auto& [number, rank] : ranks_) sum += rank.header->facts[format::kStoreAddress];
+  return sum;
+}
+
+bool LiveRanks::has_failure() const {
+  return std::ranges::any_of(ranks_, [](const auto& entry) {
     const record::LiveHeader& header = entry.second.header;
-    return header->meeting.id != 0 && std::ssize(ranks_) < header->identity.world_size;
+    const bool has_ended_well = header->end.how == record::Ending::exec ||
+                                (header->end.how == record::Ending::exit && header->end.code == 0);
+    return entry.second.is_waiting() || (header->observed.death_time != 0 && !has_ended_well);
   });
 }
 
@@ -162,6 +197,25 @@ bool LiveRanks::has_events() const {
            header->finalize_count != 0 || header->missing_storage_count != 0 ||
            header->end.shutdown_time != 0 || header->observed.death_time != 0;
   });
+}
+
+bool LiveRanks::seems_mismatched() const {
+  std::span<const format::Group> before;
+  for (const auto& [number, rank] : ranks_) {
+    const std::span<const format::Group> groups = rank.header.groups();
+    for (size_t index = 0; index < std::min(before.size(), groups.size()); ++index) {
+      const format::Group& own = groups[index];
+      const format::Group& other = before[index];
+      if (own.id == 0) break;
+      if (own.id == other.id && own.collectives == other.collectives &&
+          (own.flags & (format::kUnaligned | format::kAlias | format::kFreed)) == 0 &&
+          (own.digest != other.digest || (own.omission_digest == other.omission_digest &&
+                                          own.argument_digest != other.argument_digest)))
+        return true;
+    }
+    before = groups;
+  }
+  return false;
 }
 
 int64_t LiveRanks::newest_quiet(int64_t limit) const {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <map>
+#include <optional>
 
 #include "record/live/live_folder.h"
 #include "watcher/live/gpu_listener.h"
@@ -43,11 +44,30 @@ class LiveRanks {
   [[nodiscard]] bool all_dead() const;
   [[nodiscard]] bool expects_more_ranks() const;
 
-  // Whether a rank has joined a shared folder, and the job's ranks are not all here.
+  [[nodiscard]] bool has_ranks_elsewhere() const;
+
+  // Whether the latest rank came so recently that more may follow.
+  [[nodiscard]] bool is_still_filling() const;
+
+  // Whether it has ranks elsewhere, and a place at which to meet them.
   [[nodiscard]] bool is_part_of_meeting() const;
+
+  // Writes it into every rank's record, and those of ranks that come later.
+  void note_meeting(record::format::Meeting meeting);
+  void note_store_loss(record::format::StoreLoss loss);
+
+  // Changes whenever a rank names the job's store. 0 until then.
+  [[nodiscard]] record::format::Ref store_note() const;
+
+  // Whether a rank waits for its report, or has ended in any other way than with status 0.
+  [[nodiscard]] bool has_failure() const;
 
   // Whether any rank has failed, given up, finalized or ended.
   [[nodiscard]] bool has_events() const;
+
+  // Whether two ranks have made equally many collectives on a group, and not the same ones. It is
+  // only a hint, at next to no cost.
+  [[nodiscard]] bool seems_mismatched() const;
 
   // Of the live ranks that have made no operation for `limit`, the shortest such time; else 0.
   [[nodiscard]] int64_t newest_quiet(int64_t limit) const;
@@ -59,6 +79,8 @@ class LiveRanks {
   void exchange_gpu_news();
 
   std::string folder_;
+  std::optional<record::format::Meeting> meeting_;
+  int64_t last_arrival_ = 0;
   std::map<int, Rank> ranks_;
   std::map<pid_t, Rank> presumed_;
   std::map<std::string, GpuListener> gpus_;  // By bus id.

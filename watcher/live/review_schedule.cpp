@@ -7,14 +7,15 @@
 
 namespace ranktrace::watcher {
 
-bool ReviewSchedule::is_due(bool has_events, int64_t newest_quiet) {
+bool ReviewSchedule::is_due(bool has_events, int64_t newest_quiet, bool seems_mismatched) {
   const int64_t now = common::now();
   credit_ = std::min(credit_ + (now - std::exchange(last_look_, now)) / 150, timing::kReviewCredit);
   const int64_t since = now - last_review_;
   // Half of the credit is kept for the moments at which a hang can first be proved.
   const bool is_urgent =
       newest_quiet >= timing::kQuietRank && newest_quiet < timing::kNewlyQuietRank;
-  if (is_urgent && credit_ > 0) return since >= timing::kReviewWhenNewlyQuiet;
+  const bool is_worth_a_look = seems_mismatched && newest_quiet < timing::kNewlyQuietRank;
+  if ((is_urgent || is_worth_a_look) && credit_ > 0) return since >= timing::kReviewWhenNewlyQuiet;
   if (has_events && since >= timing::kReviewAfterEventAtLatest) return true;
   const int64_t interval = has_events ? timing::kReviewAfterEvent
                            : newest_quiet != 0

@@ -10,7 +10,6 @@
 #include "watcher/handover.h"
 #include "watcher/live/live_evidence.h"
 #include "watcher/live/snapshot_request.h"
-#include "watcher/nodes/exchange/folder_exchange.h"
 #include "watcher/nodes/judgement.h"
 
 namespace ranktrace::watcher {
@@ -18,17 +17,19 @@ namespace ranktrace::watcher {
 namespace event = nodes::event;
 namespace task = nodes::task;
 
-Member::Member(std::string job_folder, std::string live_folder, LiveRanks& ranks,
+Member::Member(std::unique_ptr<Venue> venue, std::string live_folder, LiveRanks& ranks,
                analysis::Symbolizer& symbolizer, Fleet& fleet)
-    : job_folder_(std::move(job_folder)),
+    : venue_(std::move(venue)),
       live_folder_(std::move(live_folder)),
       ranks_(ranks),
       symbolizer_(symbolizer),
       fleet_(fleet),
-      setup_{ranks.identity()->rank, ranks.identity()->world_size, common::aborts_on_hang()},
-      exchange_(
-          std::make_unique<nodes::FolderExchange>(job_folder_, setup_.node, setup_.world_size)),
-      coordinator_(setup_, common::now()) {}
+      setup_{ranks.identity()->rank, ranks.identity()->world_size, common::aborts_on_hang(),
+             venue_->is(Venue::Kind::working_folder)},
+      coordinator_(setup_, common::now()),
+      own_reports_(symbolizer, fleet, {}) {
+  fleet_.set_venue(venue_.get());
+}
 
 void Member::tell(nodes::Event event) {
   results_.push_back(std::move(event));
@@ -37,9 +38,14 @@ void Member::tell(nodes::Event event) {
     for (const nodes::Action& action : coordinator_.step(common::now(), events)) {
       if (const auto* work = std::get_if<nodes::Task>(&action)) {
         std::visit([this](const auto& each) { perform(each); }, *work);
-      } else if (auto result = nodes::perform(*exchange_, std::get<nodes::Request>(action))) {
+      } else if (auto result =
+                     nodes::perform(venue_->exchange(), std::get<nodes::Request>(action))) {
         results_.push_back(std::move(*result));
       }
+    }
+    if (results_.empty() && !is_cut_off_ && venue_->is_lost()) {
+      is_cut_off_ = true;
+      results_.emplace_back(event::CutOff{});
     }
   }
 }
@@ -56,8 +62,51 @@ void Member::tick() {
 }
 
 bool Member::look_for_company() {
-  if (!has_company()) tell(event::CompanySought{exchange_->has_other_node()});
+  if (!has_company()) tell(event::CompanySought{venue_->exchange().has_other_node()});
   return has_company();
+}
+
+// Only in RANKTRACE_DIR do the nodes show up before their ranks can fail together.
+bool Member::expects_company() const {
+  return !venue_->is(Venue::Kind::shared_folder) && !is_cut_off_ && common::now() - start_time_ < timing::kHoldForOtherNodes;
+}
+
+bool Member::wait_for_company(bool has_failure) {
+  while (!look_for_company() && has_failure && expects_company())
+    std::this_thread::sleep_for(std::chrono::nanoseconds(timing::kLeaderBusyLook));
+  return has_company();
+}
+
+bool Member::has_word_spread() const {
+  return !is_in_store() || !has_led() ||
+         common::now() - last_speech_time_ >=
+             timing::kWordSpreads + timing::shortest_listening(setup_.world_size);
+}
+
+// Anybody may have written to the store. So the node must be in the very wait that it has reported,
+// and that for long.
+bool Member::do_own_ranks_hang() const {
+  const std::vector<nodes::RankWait> waits = nodes::list_waits(load_node());
+  const auto is_as_answered = [&](const nodes::RankWait& wait) {
+    return wait.duration >= timing::kOwnProofOfHang &&
+           std::ranges::any_of(answered_waits_, [&](const nodes::RankWait& answered) {
+             return answered.rank == wait.rank && answered.position == wait.position;
+           });
+  };
+  return std::ranges::any_of(waits, is_as_answered);
+}
+
+bool Member::is_told_to_end_job() const {
+  if (!round().ends_job || !is_in_store()) return round().ends_job;
+  return setup_.ends_job_on_hang && has_word_spread() &&
+         ranks_.newest_quiet(timing::kOwnProofOfHang - timing::kQuietRank) != 0 &&
+         do_own_ranks_hang();
+}
+
+// Imbalance is often meant, and only a folder that the user has chosen is to be troubled with it.
+bool Member::is_worth_a_round(const analysis::Diagnosis& finding) const {
+  return finding.shows_trouble() &&
+         (venue_->is(Venue::Kind::shared_folder) || !is_mere_imbalance(finding));
 }
 
 report::Text Member::step() {
@@ -69,11 +118,17 @@ report::Text Member::step() {
 }
 
 void Member::consider(const analysis::Job& node, const analysis::Diagnosis& finding) {
-  tell(event::Reviewed{nodes::summarize_node(node, finding)});
+  nodes::NodeSummary summary = nodes::summarize_node(node, finding);
+  if (!is_worth_a_round(finding)) summary.suspicion = {};
+  // In a container, this watcher may not live to see the round.
+  if (is_in_store() &&
+      std::exchange(published_failures_, summary.failure_count) < summary.failure_count)
+    venue_->publish(node, analysis::Extent::whole, round().number);
+  tell(event::Reviewed{std::move(summary)});
 }
 
 bool Member::holds(const std::vector<int>& ranks, int64_t limit) {
-  if (!look_for_company()) return false;
+  if (!expects_company() && !look_for_company()) return false;
   int64_t first = INT64_MAX;
   bool is_new = false;
   for (const int number : ranks) {
@@ -82,30 +137,44 @@ bool Member::holds(const std::vector<int>& ranks, int64_t limit) {
     first = std::min(first, rank.waiting_since);
   }
   if (is_new) tell(event::RankHeld{});
-  return !coordinator_.may_release_ranks() && common::now() - first < limit;
+  const bool may_release = is_cut_off_ || (coordinator_.may_release_ranks() && has_word_spread());
+  return !may_release && common::now() - first < limit;
 }
 
 std::string Member::take_verdict_for(int rank) {
   return rank == coordinator_.round().printer ? std::exchange(verdict_for_rank_, {}) : "";
 }
 
-report::Text Member::conclude(const analysis::Job& node, bool repeat) {
+report::Text Member::conclude(const analysis::Job& node, const analysis::Diagnosis& finding,
+                              bool repeat) {
   mark_as_lingering(live_folder_, setup_.world_size);
   ended_node_ = &node;
   repeats_verdict_ = repeat;
   const bool has_failure = analysis::has_failed_rank(node);
-  tell(event::RanksEnded{has_failure, has_failure && fleet_.is_on()});
+  const bool has_trouble = has_failure || is_worth_a_round(finding);
+  // The store may end at any moment now. A healthy job does not load it with a last round.
+  tell(is_in_store() ? event::RanksEnded{has_failure, has_trouble, has_trouble}
+                     : event::RanksEnded{has_failure, has_failure && fleet_.is_on()});
+  const bool wants_records =
+      has_trouble || node.ranks.front().has(record::format::kKeepWhenHealthy);
+  if (wants_records && !venue_->keep(live_folder_, round().number)) has_saved_ = false;
   while (!coordinator_.has_left()) {
     std::this_thread::sleep_for(std::chrono::nanoseconds(timing::kLingerTick));
     tick();
   }
   ended_node_ = nullptr;
+  if (!coordinator_.has_saved() && is_in_store()) is_cut_off_ = true;
+  if (!coordinator_.has_saved() && !is_in_store()) has_saved_ = false;
+  if (has_led() && round().verdict.empty() && !has_failure && setup_.do_nodes_join_late) {
+    const auto nodes = venue_->exchange().read_attendance();
+    if (nodes && std::ranges::all_of(*nodes, &nodes::Attendance::has_ended)) venue_->discard();
+  }
   return report::Text(std::exchange(verdict_for_rank_, {})) + std::exchange(text_to_print_, {});
 }
 
 void Member::leave() {
-  exchange_->close();
-  withdraw_recent_operations(answer_to(0));
+  venue_->exchange().close();
+  venue_->withdraw();
 }
 
 // ---- Every node's tasks
@@ -113,12 +182,10 @@ void Member::leave() {
 analysis::Job Member::load_node() const { return analysis::load_job({&live_folder_, 1}); }
 
 void Member::perform(const task::Introduce& introduce) {
-  publish_recent_operations(answer_to(introduce.round), load_node());
+  venue_->publish(load_node(), analysis::Extent::identity, introduce.round);
 }
 
-void Member::perform(const task::WithdrawIntroduction& /*withdraw*/) {
-  withdraw_recent_operations(answer_to(0));
-}
+void Member::perform(const task::WithdrawIntroduction& /*withdraw*/) { venue_->withdraw(); }
 
 void Member::perform(const task::Answer& answer) {
   analysis::Job node = load_node();
@@ -127,27 +194,40 @@ void Member::perform(const task::Answer& answer) {
   if (const analysis::Record* stuck = node.find(answer.rank_to_signal))
     has_changed = request_snapshots({&stuck, 1}, true) || has_changed;
   if (has_changed) node = load_node();
-  const auto publish =
-      answer.with_whole_records ? publish_whole_records : publish_recent_operations;
-  results_.emplace_back(event::Answered{answer.round, publish(answer_to(answer.round), node),
-                                        nodes::list_waits(node)});
+  const auto extent =
+      answer.with_whole_records ? analysis::Extent::whole : analysis::Extent::recent;
+  answered_waits_ = nodes::list_waits(node);
+  results_.emplace_back(
+      event::Answered{answer.round, venue_->publish(node, extent, answer.round), answered_waits_});
 }
 
 void Member::perform(const task::SaveRecords& save) {
-  results_.emplace_back(event::Saved{publish_whole_records(answer_to(save.round), *ended_node_)});
+  results_.emplace_back(event::Saved{venue_->publish_last(*ended_node_, save.round)});
 }
 
 void Member::perform(const task::PrintThroughRank& print) { verdict_for_rank_ = print.verdict; }
 
-void Member::perform(const task::FollowLeadersOutcome& /*follow*/) {
-  fleet_.follow_leader(job_folder_);
+void Member::perform(const task::HearSpeech& speech) {
+  last_speech_time_ = common::now();
+  if (speech.is_about_own_rank && is_in_store()) {
+    const analysis::Job job = venue_->gather(speech.round, &live_folder_);
+    if (!job.ranks.empty())
+      text_to_print_ =
+          own_reports_.give_details(job, diagnose(job, limits_for(job))) + text_to_print_;
+  }
+  if (speech.has_verdict && !has_led()) has_saved_ = venue_->keep(live_folder_, speech.round);
 }
+
+void Member::perform(const task::FollowLeadersOutcome& /*follow*/) { fleet_.follow_leader(); }
 
 // ---- A leader's tasks
 
 void Member::perform(const task::StartLeading& start) {
-  const auto already_saved = [](const analysis::Job& job) { return job.folder; };
-  lead_ = std::make_unique<Lead>(Lead{.announcer = {symbolizer_, fleet_, already_saved}});
+  const auto keep = [this](const analysis::Job& job) {
+    has_saved_ = venue_->keep(live_folder_, lead_->round);
+    return has_saved_ ? job.folder : live_folder_;
+  };
+  lead_ = std::make_unique<Lead>(Lead{.announcer = {symbolizer_, fleet_, keep}});
   lead_->announcer.note_printed_verdict(start.printed_verdict);
 }
 
@@ -156,7 +236,8 @@ void Member::perform(const task::StopLeading& /*stop*/) { lead_.reset(); }
 void Member::perform(const task::Judge& judge) {
   lead_->finding = {};
   lead_->job = {};  // Two at once might not fit.
-  lead_->job = analysis::load_job({&job_folder_, 1}, {.round = judge.round});
+  lead_->job = venue_->gather(judge.round, nullptr);
+  lead_->round = judge.round;
   nodes::Judgement judgement;
   if (!lead_->job.ranks.empty()) {
     lead_->finding = diagnose_in_depth(lead_->job, limits_for(lead_->job));
@@ -180,14 +261,18 @@ void Member::perform(const task::WriteVerdict& /*write*/) {
 
 void Member::perform(const task::Announce& /*announce*/) {
   text_to_print_ += lead_->announcer.review(lead_->job, lead_->finding);
-  results_.emplace_back(event::Announced{lead_->announcer.printed_verdict()});
+  results_.emplace_back(
+      event::Announced{lead_->announcer.printed_verdict(),
+                       lead_->announcer.take_distant_witness().value_or(nodes::kNoRank)});
 }
 
 void Member::perform(const task::AnnounceAbort& /*announce*/) { text_to_print_ += render_abort(); }
 
 void Member::perform(const task::Conclude& /*conclude*/) {
   text_to_print_ += lead_->announcer.conclude(lead_->job, lead_->finding, repeats_verdict_);
-  results_.emplace_back(event::Concluded{lead_->announcer.printed_verdict()});
+  results_.emplace_back(
+      event::Concluded{lead_->announcer.printed_verdict(),
+                       lead_->announcer.take_distant_witness().value_or(nodes::kNoRank)});
 }
 
 }  // namespace ranktrace::watcher

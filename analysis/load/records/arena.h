@@ -6,6 +6,7 @@
 #include <cstring>
 #include <unordered_map>
 #include <unordered_set>
+#include <utility>
 
 #include "analysis/load/records/later_parts.h"
 #include "analysis/load/records/reader.h"
@@ -28,8 +29,14 @@ class Arena {
   using EntryKind = format::EntryKind;
   using Ref = format::Ref;
 
-  Arena(std::string_view bytes, StackPool& pool, LaterParts& later)
-      : bytes_(bytes), pool_(pool), later_(later) {}
+  Arena(std::string_view bytes, StackPool& pool, LaterParts& later, bool is_summary = false)
+      : bytes_(bytes), pool_(pool), later_(later), is_summary_(is_summary) {}
+
+  // Whatever a summary has in the place of a message is a gist, and so is never printed.
+  [[nodiscard]] std::shared_ptr<const Error> shared(Error error) const {
+    if (is_summary_) error.gist = std::exchange(error.message, {});
+    return std::make_shared<const Error>(std::move(error));
+  }
 
   // For a reference in an entry that a live rank changes in place: its target may be newer than
   // our copy.
@@ -81,12 +88,12 @@ class Arena {
       const auto raw = item_from<format::Error>(entry(ref, EntryKind::error));
       require(raw.time >= 0 && depth < kMaxCauseDepth, "error");
       if (!later_.knows(raw.kind)) return nullptr;
-      return std::make_shared<const Error>(
-          Error{raw.kind, raw.flags, raw.code, raw.detail, raw.sender, raw.address, raw.time,
-                raw.position, text(if_copied(raw.type)), text(if_copied(raw.message)),
-                text(raw.thrown_type), stack(if_copied(raw.stack)), stack(raw.thrown_at),
-                machine_state(raw.machine_state), error(raw.cause, depth + 1),
-                later_.known_or(raw.purpose, Purpose::probe), raw.call_flags});
+      return shared(Error{raw.kind, raw.flags, raw.code, raw.detail, raw.sender, raw.address,
+                          raw.time, raw.position, text(if_copied(raw.type)),
+                          text(if_copied(raw.message)), text(raw.thrown_type),
+                          stack(if_copied(raw.stack)), stack(raw.thrown_at),
+                          machine_state(raw.machine_state), error(raw.cause, depth + 1),
+                          later_.known_or(raw.purpose, Purpose::probe), raw.call_flags});
     });
   }
 
@@ -227,6 +234,7 @@ class Arena {
   std::string_view bytes_;
   StackPool& pool_;
   LaterParts& later_;
+  bool is_summary_;
   std::unordered_set<Ref> later_entries_;
   size_t decoded_bytes_ = 0;
   std::unordered_map<Ref, uint32_t> numbers_;

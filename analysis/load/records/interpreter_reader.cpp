@@ -23,10 +23,9 @@ std::vector<Raise> read_raises(const format::Header& header, Arena& arena) {
                 .type = arena.text(arena.if_copied(raw.type)),
                 .message = std::string(text_in(raw.message)),
                 .stack = stack};
-    raises.push_back({std::make_shared<const Error>(std::move(error)),
-                      arena.stack(arena.if_copied(raw.handler_end)), raw.site, raw.count,
-                      raw.rounds, raw.training_steps, raw.traceback_length, raw.thread,
-                      raw.guarded_until, (raw.flags & format::kHeld) != 0});
+    raises.push_back({arena.shared(std::move(error)), arena.stack(arena.if_copied(raw.handler_end)),
+                      raw.site, raw.count, raw.rounds, raw.training_steps, raw.traceback_length,
+                      raw.thread, raw.guarded_until, (raw.flags & format::kHeld) != 0});
   }
   std::ranges::sort(raises, std::greater(), [](const Raise& each) { return each.error->time; });
   return raises;

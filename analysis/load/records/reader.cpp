@@ -170,6 +170,22 @@ Pace read_pace(const format::Pace& raw, Arena& arena) {
   return pace;
 }
 
+template <typename Item>
+void keep_latest(std::vector<Item>& items, size_t count) {
+  if (items.size() > count) items = std::vector<Item>(items.end() - count, items.end());
+}
+
+// These tables would take many times the room of the operations that a large job can afford.
+void keep_what_is_affordable(Record& record, uint32_t history) {
+  constexpr uint32_t kEnoughForStraggler = 32;
+  if (record.identity.world_size <= record::kMostRanksReadInFull || history == record::kWholeHistory) return;
+  keep_latest(record.pace.moments, std::max(history, kEnoughForStraggler));
+  keep_latest(record.gpu.checkpoints, std::max(history, kEnoughForStraggler));
+  if (record.gpu.fault) return;
+  keep_latest(record.gpu.launches, 0);
+  keep_latest(record.gpu.launches_before_halt, 0);
+}
+
 Record decode(const record::Image& image, StackPool& pool) {
   const format::Header& header = image.header();
   const format::Control& control = image.control();
@@ -177,7 +193,8 @@ Record decode(const record::Image& image, StackPool& pool) {
   for (const format::Section& section : record::sections_of(image.directory())) {
     if (!record::is_known(section.kind)) later.add();
   }
-  Arena arena(image.table(SectionKind::arena).bytes, pool, later);
+  Arena arena(image.table(SectionKind::arena).bytes, pool, later,
+              (header.features & format::kSummary) != 0);
 
   Record record;
   record.is_shortened = image.is_shortened();
@@ -204,8 +221,12 @@ Record decode(const record::Image& image, StackPool& pool) {
   record.stall_time = header.watch.stall_time;
   record.stored_operations = image.table(SectionKind::operations).size();
   record.host = text_in(header.identity.host);
-  record.save_folder = arena.text(header.facts[format::kSaveFolder]);
-  record.error_file = arena.text(header.facts[format::kErrorFile]);
+  // Anybody may have sent a summary, so it names no place that we would write to or call.
+  if (!record.is_summary()) {
+    record.save_folder = arena.text(header.facts[format::kSaveFolder]);
+    record.error_file = arena.text(header.facts[format::kErrorFile]);
+    record.store_address = arena.text(header.facts[format::kStoreAddress]);
+  }
   record.torch_folder = arena.text(header.facts[format::kTorchFolder]);
   record.start_folder = arena.text(header.facts[format::kStartFolder]);
   record.launched_at = arena.stack(header.facts[format::kLaunchStack]);
@@ -276,6 +297,7 @@ Record Reader::read_with(Load load, const std::string& path) {
     if (history() == loaded) break;
   }
   Record record = decode(image_, pool_);
+  keep_what_is_affordable(record, history());
   record.path = path;
   return record;
 }

@@ -1,8 +1,8 @@
 #include "analysis/rules/ends/passed_on.h"
 
 #include "analysis/knowledge/evidence.h"
+#include "analysis/knowledge/gist.h"
 #include "analysis/knowledge/raises.h"
-#include "common/text.h"
 
 namespace ranktrace::analysis {
 namespace {
@@ -10,18 +10,10 @@ namespace {
 // Telling the others takes a few collectives: sizes and objects, there and back.
 constexpr size_t kMaxCallsToTell = 8;
 
-bool is_quoted_in(const Raise& raise, const Error& error) {
-  constexpr size_t kDistinctive = 12;
-  const std::string_view type = raise.error->type;
-  std::string_view message = raise.error->message;
-  message = common::take_field(message, '\n');
-  for (const Error* link = &error; link != nullptr; link = link->cause.get()) {
-    const bool has_type = link->type.ends_with(type) || common::contains(link->message, type);
-    if (!message.empty() && common::contains(link->message, message) &&
-        (has_type || message.size() >= kDistinctive))
-      return true;
-  }
-  return false;
+// The failed rank's message may be on another node, and this rank's own then stands for it.
+bool is_quoted_in(const Record& rank, const Raise& raise, const Error& failure) {
+  return quotes(failure, *raise.error) ||
+         (is_quoted_at_end(rank, *raise.error) && fatal_error(rank)->type == failure.type);
 }
 
 // A job keeps an exception in order to raise it once it has told the others, and their end may
@@ -39,7 +31,7 @@ const Raise* origin_on(const Job& job, const Record& rank, const Error& failure)
   const auto& raises = rank.interpreter.raises;
   const auto found = std::find_if(raises.rbegin(), raises.rend(), [&](const Raise& raise) {
     if (!may_be_cause(raise) ||
-        !(is_quoted_in(raise, failure) || is_in_chain(raise, fatal_error(rank)) ||
+        !(is_quoted_in(rank, raise, failure) || is_in_chain(raise, fatal_error(rank)) ||
           was_kept_to_raise(job, rank, raise)))
       return false;
     const size_t calls = count_calls_since(rank, raise);

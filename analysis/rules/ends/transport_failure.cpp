@@ -18,9 +18,9 @@ int64_t time_of(const Record* rank) { return transport_failure(*rank)->time; }
 
 bool has_failed_by_itself(const Record& rank) {
   const Error* failure = transport_failure(rank);
-  return failure != nullptr && !failure->message.empty() && !means(*failure, Meaning::peer_gone) &&
-         !means(*failure, Meaning::timeout) && !follows_stop_request(rank, failure->time) &&
-         !has_timed_out(rank);
+  return failure != nullptr && !failure->wording().empty() &&
+         !means(*failure, Meaning::peer_gone) && !means(*failure, Meaning::timeout) &&
+         !follows_stop_request(rank, failure->time) && !has_timed_out(rank);
 }
 
 // A link also fails when its other end aborts or goes.

@@ -6,6 +6,7 @@
 #include <map>
 
 #include "analysis/knowledge/evidence.h"
+#include "analysis/knowledge/gist.h"
 #include "analysis/rules/rules.h"
 #include "analysis/rules/values/spells.h"
 
@@ -110,7 +111,7 @@ Guard guard_in(const Evidence& evidence) {
                           (error->code == SIGABRT || error->code == SIGFPE);
     if (finding->kind != Kind::exception && finding->kind != Kind::exited && !is_abort) return {};
     Guard guard{finding,
-                error != nullptr && finding->kind == Kind::exception && !error->message.empty(),
+                error != nullptr && finding->kind == Kind::exception && !error->wording().empty(),
                 error != nullptr && speaks_of_bad_numbers(*error), finding->culprits};
     if (failure != nullptr)
       guard.failed.insert(guard.failed.end(), failure->failed_otherwise.begin(),

@@ -1,7 +1,6 @@
 #include "analysis/rules/values/spells.h"
 
 #include <algorithm>
-#include <cctype>
 
 namespace ranktrace::analysis {
 namespace {
@@ -17,18 +16,6 @@ constexpr uint64_t kMostReductionsOfStep = 16;
 
 uint64_t steps_since(const Record& rank, const Spell& spell) {
   return rank.interpreter.steps.count - spell.first.training_steps;
-}
-
-std::vector<std::string> words_in(std::string_view text) {
-  std::vector<std::string> words(1);
-  for (const char letter : text) {
-    if (std::isalpha(static_cast<unsigned char>(letter)) != 0) {
-      words.back() += static_cast<char>(std::tolower(letter));
-    } else if (!words.back().empty()) {
-      words.emplace_back();
-    }
-  }
-  return words;
 }
 
 }  // namespace
@@ -58,20 +45,6 @@ bool may_be_overflow(const Record& rank, const Spell& spell) {
   const bool skips_steps = spell.has(format::kOfGradients) && steps_since(rank, spell) == 0 &&
                            (spell.first.training_steps != 0 || !was_finite);
   return skips_steps && spell.count < halvings * kMostReductionsOfStep;
-}
-
-bool speaks_of_bad_numbers(const Error& error) {
-  constexpr auto kWords = std::to_array<std::string_view>(
-      {"nan", "nans", "inf", "infs", "floatingpointerror", "nanerror", "overflow"});
-  constexpr auto kParts = std::to_array<std::string_view>({"finit", "isnan", "isinf", "diverge"});
-  return std::ranges::any_of(words_in(error.type + " " + error.message),
-                             [&](const std::string& word) {
-                               return std::ranges::count(kWords, word) != 0 ||
-                                      std::ranges::any_of(kParts, [&](std::string_view part) {
-                                        return word.find(part) != std::string::npos &&
-                                               word.find("definit") == std::string::npos;
-                                      });
-                             });
 }
 
 }  // namespace ranktrace::analysis

@@ -14,7 +14,4 @@ bool is_recent(const Record& rank, const Spell& spell);
 // A loss scaler may yet get over it, by skipping steps and lowering its scale.
 bool may_be_overflow(const Record& rank, const Spell& spell);
 
-// Whether the error speaks of numbers that are not finite.
-bool speaks_of_bad_numbers(const Error& error);
-
 }  // namespace ranktrace::analysis

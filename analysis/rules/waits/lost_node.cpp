@@ -1,5 +1,5 @@
-// A node gives no records any more, and the rest of the job has failed or waits. Its ranks are not
-// called culprits: a node that is cut off looks the same as one that is down.
+// A node or the job's store answers no more, and the rest of the job has failed or waits. No ranks
+// are called culprits: a node that is cut off looks the same as one that is down.
 #include <algorithm>
 
 #include "analysis/knowledge/evidence.h"
@@ -9,10 +9,16 @@ namespace ranktrace::analysis {
 
 Outcome find_lost_node(const Evidence& evidence) {
   const WaitGraph& graph = evidence.graph;
-  if (evidence.job.silent_hosts.empty()) return {};
+  const Job& job = evidence.job;
+  const Record* cut_off = job.find_cut_off();
+  if (job.silent_hosts.empty() && cut_off == nullptr) return {};
   Finding finding{
       .what = found::LostNode{}, .kind = Kind::incomplete, .certainty = Certainty::possible};
-  if (has_failed_rank(evidence.job)) return Outcome::of(finding);
+  // A job that is stopped as a whole loses its store too.
+  const auto has_failed = [&](const Record& rank) {
+    return cut_off == nullptr ? ended_badly(rank) : fate_of(rank) == Fate::failed;
+  };
+  if (std::ranges::any_of(job.ranks, has_failed)) return Outcome::of(finding);
 
   std::vector<ActorId> waiting;
   for (ActorId leader = 0; leader < graph.rank_count; ++leader) {
@@ -29,7 +35,12 @@ Outcome find_lost_node(const Evidence& evidence) {
       break;
     }
   }
-  if (waiting.empty() || finding.duration < std::min(timing::kLostNode, evidence.limits.stall_time))
+  // A healthy job closes its store when rank 0 destroys its groups or leaves.
+  const bool may_be_meant =
+      cut_off != nullptr && cut_off->meeting.store_loss == format::StoreLoss::closed;
+  const int64_t stall = evidence.limits.stall_time;
+  if (waiting.empty() ||
+      finding.duration < (may_be_meant ? stall : std::min(timing::kLostNode, stall)))
     return {};
   finding.waits = fold_waits(graph, waiting);
   return Outcome::of(std::move(finding));

@@ -15,6 +15,9 @@ Value = int | tuple[int | TensorFacts, ...]
 def start_world(rank: int, size: int, rendezvous: bytes, /) -> int:
     """Open the record if need be and start a default group. Zero if tracing is off."""
 
+def note_store(address: bytes, /) -> None:
+    """Tell the watcher of the job's TCPStore, as "HOST:PORT"."""
+
 def has_adapter() -> int: ...
 def begin_setup(name: str, members: tuple[int, ...], by_all: bool, /) -> int:
     """Record a call that makes or destroys groups, and return its number."""

@@ -64,6 +64,36 @@ def _wrap_functions(c10d: Any) -> None:
             setattr(c10d, name, _recording(getattr(c10d, name), begin))
     if hasattr(c10d.ProcessGroup, "reconfigure"):
         c10d.ProcessGroup.reconfigure = _reconfiguring(c10d.ProcessGroup.reconfigure)
+    with contextlib.suppress(Exception):
+        _note_store(_store_of_torchrun())
+
+
+def _address_in_variables() -> str:
+    return f"{os.environ.get('MASTER_ADDR')}:{os.environ.get('MASTER_PORT')}"
+
+
+def _store_of_torchrun() -> str:
+    is_served = os.environ.get("TORCHELASTIC_USE_AGENT_STORE") == "True"
+    return _address_in_variables() if is_served else ""
+
+
+def _store_of_rendezvous(address: str, store: Any) -> str:
+    """Only where torch itself connects to a TCPStore. Any other server might be upset by a call."""
+    if store is not None:
+        while hasattr(store, "underlying_store"):
+            store = store.underlying_store
+        is_tcp = isinstance(store, sys.modules[_C10D].torch.distributed.TCPStore)
+        return f"{store.host}:{store.port}" if is_tcp else ""
+    if address == "env://":
+        return _address_in_variables()
+    return address.removeprefix("tcp://") if address.startswith("tcp://") else ""
+
+
+def _note_store(address: str) -> None:
+    """An older store speaks another protocol."""
+    version = sys.modules["torch.version"].__version__.split(".")[:2]
+    if address and tuple(map(int, version)) >= (2, 4):
+        plugin.note_store(os.fsencode(address))
 
 
 def _reconfiguring(method: Any) -> Any:
@@ -124,11 +154,19 @@ def _begin_init(given: dict[str, Any]) -> int:
         value = int(given.get(name, -1))
         return value if value >= 0 else int(in_url.get(name, os.environ.get(name.upper(), "-1")))
 
-    if (store := given.get("store")) is not None:
-        address = f"{getattr(store, 'port', '')}{getattr(store, 'path', '')}"
-    elif address == "env://":
-        address = f"{os.environ.get('MASTER_ADDR')}:{os.environ.get('MASTER_PORT')}"
-    return _start_world(number("rank"), number("world_size"), address)
+    rank, size, store = number("rank"), number("world_size"), given.get("store")
+    if store is not None:
+        rendezvous = f"{getattr(store, 'port', '')}{getattr(store, 'path', '')}"
+    else:
+        rendezvous = _address_in_variables() if address == "env://" else address
+    operation = _start_world(rank, size, rendezvous)
+    if operation and str(given.get("backend")) != "mpi":
+        with contextlib.suppress(Exception):
+            # A job that a rank starts inherits torchrun's variables, and has numbers of its own.
+            is_launched = [os.getenv("RANK"), os.getenv("WORLD_SIZE")] == [str(rank), str(size)]
+            launchers = _store_of_torchrun() if is_launched else ""
+            _note_store(launchers or _store_of_rendezvous(address, store))
+    return operation
 
 
 def _start_world(rank: int, size: int, rendezvous: str) -> int:

@@ -24,14 +24,11 @@ TEST(Fleet, AMessageIsCutBetweenLines) {
 }
 
 TEST(Fleet, AnOutcomeIsReadAsWrittenOrNotAtAll) {
-  const std::string path = testing::TempDir() + "outcome-" + std::to_string(getpid());
   const Outcome outcome{Kind::stuck, {3, 16383}, -7, true, false, "1 2\nthree\n"};
-  ASSERT_TRUE(write_outcome(path, outcome));
-  EXPECT_EQ(read_outcome(path), outcome);
-  common::replace_file(path, "99 0 0 0 0\n");
-  EXPECT_EQ(read_outcome(path), std::nullopt);
-  std::filesystem::remove(path);
-  EXPECT_EQ(read_outcome(path), std::nullopt);
+  EXPECT_EQ(outcome_from(to_text(outcome)), outcome);
+  for (const char* damaged : {"", "99 0 0 0 0\n", "1 0 0 0 0 -3\n"})
+    EXPECT_EQ(outcome_from(damaged), std::nullopt) << damaged;
+  EXPECT_EQ(outcome_from("1 0 0 0 0\n\x1b[2J\n").value().text.find('\x1b'), std::string::npos);
 }
 
 TEST(Fleet, ANodeOfManyRanksHasABoundedNumberOfSeries) {

@@ -20,7 +20,7 @@ struct SimulatedRank {
 };
 
 struct SimulatedNode {
-  SimulatedNode(Medium& medium, const Coordinator::Setup& setup)
+  SimulatedNode(Medium& medium, const Setup& setup)
       : name(setup.node), exchange(medium, name), coordinator(setup, medium.now) {}
 
   int name;
@@ -55,8 +55,7 @@ class SimulatedJob {
 
   explicit SimulatedJob(const Options& options) : medium(options.faults), options_(options) {
     for (int name = 0; name < options.nodes; ++name)
-      nodes.emplace_back(medium,
-                         Coordinator::Setup{name, options.world_size, options.ends_job_on_hang});
+      nodes.emplace_back(medium, Setup{name, options.world_size, options.ends_job_on_hang});
   }
 
   [[nodiscard]] int64_t now() const { return medium.now; }

@@ -67,6 +67,13 @@ struct PrintThroughRank {
   std::string verdict;
 };
 
+// The leader has given a verdict or a notice.
+struct HearSpeech {
+  uint32_t round = 0;
+  bool has_verdict = false;
+  bool is_about_own_rank = false;
+};
+
 // Passes on to this node's monitoring what the leader has told its own.
 struct FollowLeadersOutcome {};
 
@@ -93,10 +100,11 @@ using Request =
     std::variant<request::ReadRound, request::ReadNews, request::ReadAttendance,
                  request::LookForCompany, request::ClaimTerm, request::WriteRound, request::Attend,
                  request::RaiseAlarm, request::ClearAlarms, request::KeepAlive, request::Close>;
-using Task = std::variant<task::Introduce, task::WithdrawIntroduction, task::Answer,
-                          task::SaveRecords, task::PrintThroughRank, task::FollowLeadersOutcome,
-                          task::StartLeading, task::StopLeading, task::Judge, task::TellFleetEarly,
-                          task::WriteVerdict, task::Announce, task::AnnounceAbort, task::Conclude>;
+using Task =
+    std::variant<task::Introduce, task::WithdrawIntroduction, task::Answer, task::SaveRecords,
+                 task::PrintThroughRank, task::HearSpeech, task::FollowLeadersOutcome,
+                 task::StartLeading, task::StopLeading, task::Judge, task::TellFleetEarly,
+                 task::WriteVerdict, task::Announce, task::AnnounceAbort, task::Conclude>;
 using Action = std::variant<Request, Task>;
 using Actions = std::vector<Action>;
 

@@ -34,6 +34,8 @@ void Coordinator::on(const event::Tick& tick) {
     if (!tick.has_ranks_elsewhere) return;
   }
   resend();
+  if (alarm_for_company_ && now_ - last_search_ >= listening_interval(tick.newest_quiet))
+    raise(*std::exchange(alarm_for_company_, std::nullopt));
   if (leader_) return leader_->tick(now_, stage_ == Stage::lingering);
   listen(tick.newest_quiet);
 }
@@ -57,7 +59,7 @@ void Coordinator::introduce(const event::Tick& tick) {
 }
 
 void Coordinator::attend(uint32_t answered_round, bool has_ended) {
-  attendance_ = {setup_.node, answered_round, has_ended};
+  attendance_ = {setup_.node, answered_round, has_ended, static_cast<int>(ranks_.size())};
   is_attendance_unsent_ = false;
   actions_.emplace_back(request::Attend{attendance_});
 }
@@ -92,9 +94,11 @@ void Coordinator::on(const event::Reviewed& reviewed) {
   const NodeSummary& node = reviewed.node;
   const bool is_new =
       std::exchange(suspicion_, node.suspicion) != node.suspicion && node.suspicion.is_finding();
-  if (node.failure_count > std::exchange(failure_count_, node.failure_count)) {
+  const bool is_wait_due = wait_alarm_.is_due(node.waits, node.stall_time, now_);
+  // A finding takes whole records, and a short round might not even show it.
+  if (node.failure_count > std::exchange(failure_count_, node.failure_count) || is_new) {
     raise(Alarm::failure);
-  } else if (wait_alarm_.is_due(node.waits, node.stall_time, now_) || is_new) {
+  } else if (is_wait_due) {
     raise(Alarm::wait);
   }
 }
@@ -112,6 +116,8 @@ bool Coordinator::may_release_ranks() const {
 void Coordinator::raise(Alarm alarm) {
   alarm_to_raise_ = alarm;
   if (!has_company_) {
+    if (!last_activity_) last_activity_ = now_;
+    last_search_ = now_;
     actions_.emplace_back(request::LookForCompany{});
   } else if (leader_) {
     send_alarm();
@@ -126,8 +132,8 @@ void Coordinator::on(const event::CompanySought& sought) {
   if (!alarm) return;
   if (has_company_) {
     raise(*alarm);
-  } else if (!sought.is_found.has_value()) {
-    on(event::AlarmNotSent{*alarm});
+  } else {
+    alarm_for_company_ = std::max(alarm_for_company_.value_or(Alarm::wait), *alarm);
   }
 }
 
@@ -142,7 +148,9 @@ void Coordinator::send_alarm() {
 // ---- Following the leader
 
 void Coordinator::listen(int64_t newest_quiet) {
-  if (last_listen_ && now_ - *last_listen_ < listening_interval(newest_quiet)) return;
+  const int64_t interval =
+      std::max(listening_interval(newest_quiet), timing::shortest_listening(setup_.world_size));
+  if (last_listen_ && now_ - *last_listen_ < interval) return;
   last_listen_ = now_;
   actions_.emplace_back(request::ReadRound{});
 }
@@ -173,6 +181,11 @@ void Coordinator::follow(const Round& round) {
   note_term(round.term);
   if (round.verdict != round_.verdict && has_rank(round.printer))
     actions_.emplace_back(task::PrintThroughRank{round.verdict});
+  if (round.verdict != round_.verdict || round.speech.round != round_.speech.round ||
+      round.speech.witness != round_.speech.witness) {
+    actions_.emplace_back(task::HearSpeech{round.speech.round, !round.verdict.empty(),
+                                           has_rank(round.speech.witness)});
+  }
   const bool is_new = round.number > round_.number;
   if (is_new || round.last_judged != round_.last_judged) last_activity_ = now_;
   round_ = round;
@@ -244,7 +257,7 @@ void Coordinator::start_leading() {
   has_ever_led_ = true;
   Round round = round_;
   round.term = won_term_;
-  leader_.emplace(std::move(round), setup_.ends_job_on_hang, now_, actions_);
+  leader_.emplace(std::move(round), setup_, now_, actions_);
   // The predecessor may have cleared this node's alarm.
   if (unanswered_since_) actions_.emplace_back(request::RaiseAlarm{Alarm::wait});
 }
@@ -268,11 +281,11 @@ void Coordinator::on(const event::VerdictWritten& written) {
 }
 
 void Coordinator::on(const event::Announced& announced) {
-  if (leader_) leader_->take_announcement(announced.verdict);
+  if (leader_) leader_->take_announcement(announced);
 }
 
 void Coordinator::on(const event::Concluded& concluded) {
-  if (leader_) leader_->vacate(concluded.verdict);
+  if (leader_) leader_->vacate(concluded);
 }
 
 // ---- The end
@@ -287,14 +300,20 @@ void Coordinator::on(const event::Saved& saved) {
   attend(round_.number, saved.is_published);
   stage_ = saved.is_published ? Stage::lingering : Stage::left;
   end_time_ = now_;
-  if (saved.is_published) raise(end_.has_failure ? Alarm::failure : Alarm::wait);
+  if (saved.is_published && end_.wants_round)
+    raise(end_.has_failure ? Alarm::failure : Alarm::wait);
+}
+
+void Coordinator::on(const event::CutOff& /*cut_off*/) {
+  const Stage before = std::exchange(stage_, Stage::left);
+  if (leader_ && before != Stage::left) leader_->conclude_alone(has_closed_);
 }
 
 bool Coordinator::may_leave() const {
   const int64_t lingered = now_ - end_time_;
   if (lingered >= timing::longest_linger(setup_.world_size)) return true;
   if (unanswered_since_ || is_attendance_unsent_) return false;
-  const bool has_waited = lingered > timing::kWaitForOtherEnds;
+  const bool has_waited = lingered > timing::kWaitForOtherEnds || !end_.wants_round;
   if (leader_) return leader_->is_settled(now_) && (leader_->has_job_ended() || has_waited);
   return !end_.wants_verdict || round_.last_judged > round_at_alarm_ || has_waited;
 }

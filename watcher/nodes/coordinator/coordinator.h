@@ -13,12 +13,6 @@ namespace ranktrace::watcher::nodes {
 
 class Coordinator {
  public:
-  struct Setup {
-    int node = 0;
-    int world_size = 0;
-    bool ends_job_on_hang = false;
-  };
-
   Coordinator(const Setup& setup, int64_t now);
   Coordinator(const Coordinator&) = delete;
   Coordinator& operator=(const Coordinator&) = delete;
@@ -48,6 +42,7 @@ class Coordinator {
   void on(const event::Reviewed& reviewed);
   void on(const event::RankHeld& held);
   void on(const event::RanksEnded& ended);
+  void on(const event::CutOff& cut_off);
   void on(const event::RoundRead& read);
   void on(const event::NewsRead& read);
   void on(const event::AttendanceRead& read);
@@ -100,11 +95,13 @@ class Coordinator {
   Suspicion suspicion_;
   size_t failure_count_ = 0;
   std::optional<Alarm> alarm_to_raise_;
+  std::optional<Alarm> alarm_for_company_;   // It is raised once another node shows up.
   std::optional<int64_t> unanswered_since_;  // Empty once a round has followed this node's alarm.
   uint32_t round_at_alarm_ = 0;
   std::optional<uint32_t> round_at_hold_ = 0;  // Empty until the held rank's alarm is out.
 
   std::optional<int64_t> last_listen_;
+  int64_t last_search_ = 0;               // For another node.
   std::optional<int64_t> last_activity_;  // A round, a judgement, or an alarm of this node.
   std::optional<Alarm> unsent_alarm_;
   bool is_attendance_unsent_ = false;

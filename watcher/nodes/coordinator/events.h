@@ -29,7 +29,11 @@ struct RankHeld {};
 struct RanksEnded {
   bool has_failure = false;
   bool wants_verdict = false;  // For its own monitoring, even if another node prints it.
+  bool wants_round = true;     // Else the node only leaves its last answer.
 };
+
+// The exchange is gone, or has been silent for long.
+struct CutOff {};
 
 // ---- The results of requests. What could not be read is empty.
 
@@ -75,18 +79,20 @@ struct VerdictWritten {
 // Both have the last verdict that was printed, now or before.
 struct Announced {
   std::string verdict;
+  int witness = kNoRank;  // See `Round::Speech`.
 };
 struct Concluded {
   std::string verdict;
+  int witness = kNoRank;
 };
 
 }  // namespace event
 
 using Event =
-    std::variant<event::Tick, event::Reviewed, event::RankHeld, event::RanksEnded, event::RoundRead,
-                 event::NewsRead, event::AttendanceRead, event::CompanySought, event::TermClaimed,
-                 event::RoundNotSent, event::AttendanceNotSent, event::AlarmNotSent,
-                 event::Answered, event::Saved, event::Judged, event::VerdictWritten,
-                 event::Announced, event::Concluded>;
+    std::variant<event::Tick, event::Reviewed, event::RankHeld, event::RanksEnded, event::CutOff,
+                 event::RoundRead, event::NewsRead, event::AttendanceRead, event::CompanySought,
+                 event::TermClaimed, event::RoundNotSent, event::AttendanceNotSent,
+                 event::AlarmNotSent, event::Answered, event::Saved, event::Judged,
+                 event::VerdictWritten, event::Announced, event::Concluded>;
 
 }  // namespace ranktrace::watcher::nodes

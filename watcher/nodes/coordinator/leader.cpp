@@ -7,11 +7,8 @@
 
 namespace ranktrace::watcher::nodes {
 
-Leader::Leader(Round round, bool ends_job_on_hang, int64_t now, Actions& actions)
-    : actions_(actions),
-      round_(std::move(round)),
-      last_keep_alive_(now),
-      ends_job_on_hang_(ends_job_on_hang) {
+Leader::Leader(Round round, const Setup& setup, int64_t now, Actions& actions)
+    : actions_(actions), round_(std::move(round)), last_keep_alive_(now), setup_(setup) {
   round_.is_vacant = false;
   // Its predecessor may have taken an alarm with it.
   if (round_.last_judged < round_.number && round_.number > record::format::kOpeningRound)
@@ -60,13 +57,21 @@ void Leader::begin_round(int64_t now, bool wants_whole_records) {
 void Leader::take_attendance(int64_t now, const std::vector<Attendance>& nodes) {
   std::map<int, int64_t> silent;
   uint32_t latest = 0;
+  int64_t present_ranks = 0;
+  const auto note_silence = [&](int node) {
+    const auto known = silent_since_.find(node);
+    silent[node] = known == silent_since_.end() ? round_start_ : known->second;
+  };
   has_job_ended_ = true;
   for (const Attendance& one : nodes) {
+    present_ranks += one.rank_count;
     latest = std::max(latest, one.answered_round);
     has_job_ended_ = has_job_ended_ && one.has_ended;
-    if (one.has_ended || one.answered_round >= round_.number) continue;
-    const auto known = silent_since_.find(one.node);
-    silent[one.node] = known == silent_since_.end() ? round_start_ : known->second;
+    if (!one.has_ended && one.answered_round < round_.number) note_silence(one.node);
+  }
+  if (setup_.do_nodes_join_late && present_ranks < setup_.world_size) {
+    has_job_ended_ = false;
+    note_silence(kNoRank);
   }
   // This node has missed its predecessor's last rounds, and nobody answers a number twice.
   if (latest > round_.number) {
@@ -75,9 +80,10 @@ void Leader::take_attendance(int64_t now, const std::vector<Attendance>& nodes) 
   }
   silent_since_ = std::move(silent);
 
-  const bool is_due = phase_ == Phase::gathering
-                          ? !may_yet_answer(now) || now - round_start_ > timing::kRoundAnswers
-                          : silent_since_.size() < silent_when_judged_;
+  const bool is_due =
+      phase_ == Phase::gathering
+          ? !may_yet_answer(now) || now - round_start_ > timing::round_answers(setup_.world_size)
+          : silent_since_.size() < silent_when_judged_;
   if (!is_due) return announce(now);
   silent_when_judged_ = silent_since_.size();
   actions_.emplace_back(task::Judge{round_.number});
@@ -93,6 +99,7 @@ void Leader::accept_judgement(int64_t now) {
   if (needs_another_round()) return begin_round(now, true);
   const std::vector<int>& culprits = judgement_.suspicion.culprits;
   round_.rank_to_signal = kNoRank;
+  if (!judgement_.suspicion.is_finding()) round_.speech = {.round = round_.speech.round};
   round_.culprits = culprits.size() <= kMaxListedCulprits ? culprits : std::vector<int>();
   if (judgement_.last_rank_in_log != kNoRank && round_.verdict.empty()) {
     actions_.emplace_back(task::WriteVerdict{});
@@ -115,9 +122,9 @@ bool Leader::needs_another_round() {
   return is_unconfirmed || (is_new && !round_.wants_whole_records);
 }
 
-void Leader::take_written_verdict(int64_t now, std::string verdict) {
+void Leader::take_written_verdict(int64_t now, const std::string& verdict) {
+  adopt_speech(verdict, kNoRank);
   round_.printer = judgement_.last_rank_in_log;
-  round_.verdict = std::move(verdict);
   end_round(now);
 }
 
@@ -152,13 +159,13 @@ void Leader::announce(int64_t now) {
     actions_.emplace_back(task::Announce{});
 }
 
-void Leader::take_announcement(const std::string& verdict) {
-  const bool ends_job = judgement_.is_hang && ends_job_on_hang_ && !round_.ends_job;
+void Leader::take_announcement(const event::Announced& announced) {
+  const bool ends_job = judgement_.is_hang && setup_.ends_job_on_hang && !round_.ends_job;
   if (ends_job) {
     round_.ends_job = true;
     actions_.emplace_back(task::AnnounceAbort{});
   }
-  if (adopt_verdict(verdict) || ends_job) send_round();
+  if (adopt_speech(announced.verdict, announced.witness) || ends_job) send_round();
 }
 
 void Leader::conclude() {
@@ -167,20 +174,31 @@ void Leader::conclude() {
   if (judgement_.has_records && is_final) {
     actions_.emplace_back(task::Conclude{});
   } else {
-    vacate(round_.verdict);
+    vacate({round_.verdict});
   }
 }
 
-void Leader::vacate(const std::string& verdict) {
-  adopt_verdict(verdict);
+void Leader::conclude_alone(bool have_own_ranks_ended) {
+  const bool stands = judgement_.is_proved || judgement_.has_failed_rank ||
+                      (judgement_.is_about_long_wait && have_own_ranks_ended);
+  const bool is_whole = !judgement_.suspicion.culprits.empty() ||
+                        (!judgement_.has_silent_nodes && judgement_.suspicion.is_finding());
+  if (stands && is_whole) actions_.emplace_back(task::Conclude{});
+}
+
+void Leader::vacate(const event::Concluded& concluded) {
+  adopt_speech(concluded.verdict, concluded.witness);
   round_.is_vacant = true;
   send_round();
 }
 
-bool Leader::adopt_verdict(const std::string& verdict) {
-  if (verdict == round_.verdict) return false;
+bool Leader::adopt_speech(const std::string& verdict, int witness) {
+  if (verdict == round_.verdict && witness == kNoRank) return false;
+  if (verdict != round_.verdict) round_.printer = kNoRank;
   round_.verdict = verdict;
-  round_.printer = kNoRank;
+  round_.speech = {
+      round_.number, witness,
+      judgement_.has_failed_rank || judgement_.is_hang || judgement_.is_about_long_wait};
   return true;
 }
 

@@ -5,7 +5,7 @@
 #include <map>
 
 #include "watcher/nodes/coordinator/actions.h"
-#include "watcher/nodes/coordinator/summaries.h"
+#include "watcher/nodes/coordinator/events.h"
 
 namespace ranktrace::watcher::nodes {
 
@@ -13,20 +13,23 @@ class Leader {
  public:
   // `round` is its predecessor's last, with the term that this node has claimed. All that the
   // leader wants done is added to `actions`.
-  Leader(Round round, bool ends_job_on_hang, int64_t now, Actions& actions);
+  Leader(Round round, const Setup& setup, int64_t now, Actions& actions);
 
   // Once its own ranks have ended, it leaves all printing to `conclude`.
   void tick(int64_t now, bool have_own_ranks_ended);
   void take_news(int64_t now, const News& news);
   void take_attendance(int64_t now, const std::vector<Attendance>& nodes);
   void take_judgement(Judgement judgement);
-  void take_written_verdict(int64_t now, std::string verdict);
-  void take_announcement(const std::string& verdict);
+  void take_written_verdict(int64_t now, const std::string& verdict);
+  void take_announcement(const event::Announced& announced);
   void note_round_not_sent() { is_round_unsent_ = true; }
 
   // Has what is left printed, and then makes way for another node.
   void conclude();
-  void vacate(const std::string& verdict);
+  void vacate(const event::Concluded& concluded);
+
+  // The same without the other nodes, whose silence then says nothing about them.
+  void conclude_alone(bool have_own_ranks_ended);
 
   [[nodiscard]] const Round& round() const { return round_; }
   [[nodiscard]] bool has_job_ended() const { return has_job_ended_; }
@@ -47,7 +50,7 @@ class Leader {
   void end_round(int64_t now);
   void plan_next_round(int64_t now);
   void announce(int64_t now);
-  bool adopt_verdict(const std::string& verdict);  // False if the round has it already.
+  bool adopt_speech(const std::string& verdict, int witness);  // False if nothing new was said.
   void send_round();
   [[nodiscard]] bool may_yet_answer(int64_t now) const;
   [[nodiscard]] bool is_too_early_to_speak(int64_t now) const;
@@ -64,7 +67,7 @@ class Leader {
   std::optional<int64_t> next_round_;
   std::optional<int64_t> last_look_;
   int64_t last_keep_alive_;
-  bool ends_job_on_hang_;
+  Setup setup_;
   bool have_own_ranks_ended_ = false;
   bool has_alarm_ = true;  // Until the news has been seen without one.
   bool has_job_ended_ = false;

@@ -26,6 +26,15 @@ struct Round {
   std::vector<int> culprits;     // Sorted. Empty also if there are too many to list.
   std::string verdict;
 
+  // The leader's last verdict or notice.
+  struct Speech {
+    uint32_t round = 0;
+    int witness = kNoRank;      // Its node is to print the details, which the leader does not have.
+    bool explains_end = false;  // Should the job end now, nothing more need be said.
+
+    bool operator==(const Speech&) const = default;
+  } speech;
+
   bool operator==(const Round&) const = default;
 };
 
@@ -34,6 +43,7 @@ struct Attendance {
   int node = 0;  // A node is named after one of its ranks.
   uint32_t answered_round = 0;
   bool has_ended = false;
+  int rank_count = 0;  // 0 if the exchange does not carry it.
 
   bool operator==(const Attendance&) const = default;
 };

@@ -9,6 +9,13 @@
 
 namespace ranktrace::watcher::nodes {
 
+struct Setup {
+  int node = 0;
+  int world_size = 0;
+  bool ends_job_on_hang = false;
+  bool do_nodes_join_late = false;  // They show up only once they have noticed trouble.
+};
+
 // Tells one finding from another.
 struct Suspicion {
   int kind = 0;  // 0 if there is no finding. The other values are only compared.

@@ -46,17 +46,18 @@ std::optional<uint32_t> parse_count(std::string_view text) {
 
 // It is all in the name, so that the leader learns of every node from one listing.
 Path attendance_path(const std::string& folder, const Attendance& attendance) {
-  return meeting_path(folder, "nodes/", attendance.node, '-', attendance.answered_round,
-                      attendance.has_ended ? "-ended" : "-running");
+  return meeting_path(folder, "nodes/", attendance.node, '-', attendance.answered_round, '-',
+                      attendance.rank_count, attendance.has_ended ? "-ended" : "-running");
 }
 
 std::optional<Attendance> parse_attendance(std::string_view name, int world_size) {
   const auto node = parse_count(common::take_field(name, '-'));
   const auto round = parse_count(common::take_field(name, '-'));
-  if (!node || !round || std::cmp_greater_equal(*node, world_size) ||
+  const auto ranks = parse_count(common::take_field(name, '-'));
+  if (!node || !round || !ranks || std::cmp_greater_equal(*node, world_size) ||
       (name != "ended" && name != "running"))
     return std::nullopt;
-  return Attendance{static_cast<int>(*node), *round, name == "ended"};
+  return Attendance{static_cast<int>(*node), *round, name == "ended", static_cast<int>(*ranks)};
 }
 
 }  // namespace

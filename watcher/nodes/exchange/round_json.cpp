@@ -53,7 +53,10 @@ std::string round_to_json(const Round& round) {
                   {"rank_to_signal", round.rank_to_signal},
                   {"printer", round.printer},
                   {"culprits", round.culprits},
-                  {"verdict", verdict}};
+                  {"verdict", verdict},
+                  {"spoken_in", round.speech.round},
+                  {"witness", round.speech.witness},
+                  {"explains_end", round.speech.explains_end}};
   return json.dump(-1, ' ', false, Json::error_handler_t::replace) + '\n';
 }
 
@@ -64,13 +67,16 @@ std::optional<Round> round_from_json(std::string_view text, int world_size) {
     Round round{.wants_whole_records = json.at("wants_whole_records").get<bool>(),
                 .ends_job = json.at("ends_job").get<bool>(),
                 .is_vacant = json.at("is_vacant").get<bool>(),
-                .verdict = without_control_characters(json.at("verdict").get<std::string>())};
+                .verdict = without_control_characters(json.at("verdict").get<std::string>()),
+                .speech = {.explains_end = json.at("explains_end").get<bool>()}};
     const bool is_sound =
         read_number(json.at("term"), 1, kMaxCount, round.term) &&
         read_number(json.at("number"), record::format::kOpeningRound, kMaxCount, round.number) &&
         read_number(json.at("last_judged"), 0, round.number, round.last_judged) &&
         read_number(json.at("rank_to_signal"), kNoRank, world_size - 1, round.rank_to_signal) &&
         read_number(json.at("printer"), kNoRank, world_size - 1, round.printer) &&
+        read_number(json.at("spoken_in"), 0, round.number, round.speech.round) &&
+        read_number(json.at("witness"), kNoRank, world_size - 1, round.speech.witness) &&
         read_culprits(json.at("culprits"), world_size, round.culprits);
     return is_sound ? std::optional(std::move(round)) : std::nullopt;
   } catch (const Json::exception&) {
