@@ -1,8 +1,8 @@
 #include "collectives/future.h"
 
 #include "collectives/operation.h"
-#include "common/clock.h"
 #include "plugin/pace.h"
+#include "plugin/quick_clock.h"
 #include "plugin/session.h"
 
 namespace ranktrace::collectives {
@@ -40,7 +40,8 @@ void Future::advance(record::State state) const noexcept {
   if (current >= state || current >= State::completed) return;
   if (state == State::failed) note_failure(session->writer, *operation, current == State::started);
   if (state >= State::completed) {
-    const int64_t now = common::now();
+    // Another thread's clock may have given the start.
+    const int64_t now = std::max(plugin::quick_clock.now(), operation->start_time);
     record::shared(operation->end_time).store(now, std::memory_order_relaxed);
     if (state == State::completed) count_waiting(*session, *operation, now);
   }

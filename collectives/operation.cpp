@@ -2,11 +2,11 @@
 
 #include <utility>
 
-#include "common/clock.h"
 #include "common/hash.h"
 #include "plugin/failures/failure.h"
 #include "plugin/identity/process_facts.h"
 #include "plugin/monitor.h"
+#include "plugin/quick_clock.h"
 #include "plugin/stacks/snapshots.h"
 #include "record/agreement.h"
 
@@ -111,7 +111,7 @@ Future begin_operation(const Origin& origin, Group* group, const Tag& tag) {
   const record::format::Operation operation{
       .group = group == nullptr ? 0 : group->id,
       .sequence = numbering.sequence,
-      .start_time = common::now(),
+      .start_time = plugin::quick_clock.now(),
       .tag = tag,
       .name = name,
       .site = site,

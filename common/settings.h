@@ -1,4 +1,5 @@
-// Every RANKTRACE_* variable, declared once. Validation, --help and docs/settings.md follow it.
+// Every RANKTRACE_* variable, declared once. Validation, --help and docs/reference/settings.md
+// follow it.
 #pragma once
 
 #include <array>

@@ -26,6 +26,7 @@ add_library(ranktrace_plugin OBJECT
   monitor.cpp
   notice.cpp
   pace.cpp
+  quick_clock.cpp
   python/agent.cpp
   python/api.cpp
   python/compiled_sites.cpp

@@ -1,4 +1,4 @@
-// The bytes of a record, as docs/record-format.md describes them: a directory, and its sections.
+// The bytes of a record, as docs/internals/format.md describes them: a directory, and its sections.
 // The item of a section may grow at its end. Nothing else here may move or change its size.
 #pragma once
 

@@ -42,7 +42,7 @@ int throws_command(const ReadOptions& options) {
   analysis::Symbolizer symbolizer(!options.raw, job.resolved);
   const auto sites = report::find_swallowed_throws(job, symbolizer);
   for (const std::string& problem : symbolizer.take_problems()) {
-    if (!options.raw) report::warn("some frames stay raw: " + problem);
+    if (!options.raw) report::warn("some frames are shown without names: " + problem);
   }
   if (options.format == "json") {
     report::print(report::throws_json(job, sites));

@@ -44,7 +44,7 @@ void Call::note_absence_of_errors() const {
   plugin::Session* session = plugin::current_session();
   if (session == nullptr) return;
   record::format::GpuProgress& progress = session->header().progress;
-  const int64_t now = common::now();
+  const int64_t now = common::roughly_now();
   const int64_t before = record::shared(progress.nccl_poll_time).load(std::memory_order_relaxed);
   // torch also asks at every collective.
   if (now - before < timing::kMonitorPass ||

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <atomic>
+#include <bit>
 
 #include "common/hash.h"
 #include "plugin/python/api.h"
@@ -164,6 +165,22 @@ void capture_traceback(const void* exception, Frames& frames) {
       frames.add({code, field<int>(entry, kTracebackInstruction), false});
   }
   std::reverse(frames.frames.begin(), frames.frames.begin() + frames.count);
+}
+
+uint64_t glance_at_traceback(const void* exception) {
+  const Layout& at = layout();
+  auto hash = field<uint64_t>(exception, kObjectType);
+  const void* entry = field(exception, at.exception_traceback);
+  if (entry == api()->none) return hash;
+  for (size_t steps = kMaxSteps; entry != nullptr && steps-- > 0;
+       entry = field(entry, kTracebackNext)) {
+    const void* frame = field(entry, kTracebackFrame);
+    if (frame == nullptr) continue;
+    if (at.minor_version > 10) frame = field(frame, kFrameObjectFrame);
+    hash = std::rotl(hash, 21) + field<uint64_t>(frame, at.frame_code) +
+           (uint64_t{field<uint32_t>(entry, kTracebackInstruction)} << 44);
+  }
+  return hash;
 }
 
 int last_guarded_line(const Frame& frame) {

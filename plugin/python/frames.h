@@ -39,6 +39,9 @@ const void* main_thread_state();
 // The frames that an exception has passed through.
 void capture_traceback(const void* exception, Frames& frames);
 
+// Tells the type and the path of an exception from those of one shortly before it, and no more.
+uint64_t glance_at_traceback(const void* exception);
+
 // Of the innermost `try` or `with` block around the frame's place. 0 if there is none, and in 3.10.
 int last_guarded_line(const Frame& frame);
 

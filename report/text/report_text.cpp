@@ -72,8 +72,10 @@ std::vector<std::string> describe_suspects(const RankReport& report, size_t limi
   if (!report.cuda || !report.cuda->is_sticky) return {};
   const CudaError& error = *report.cuda;
   if (error.is_exact) return {"each launch waited for its kernel, so this is the one that faulted"};
-  if (error.launches.empty()) return {"seen here; its launch was not recorded"};
-  std::vector<std::string> parts{"seen here, launched at one of these, the latest first:"};
+  if (error.launches.empty())
+    return {"the error only surfaced here, and the faulting launch was not recorded"};
+  std::vector<std::string> parts{
+      "the error only surfaced here; it comes from one of these launches, latest first:"};
   for (const auto& launch :
        std::span(error.launches).first(std::min(limit, error.launches.size()))) {
     parts.push_back(name_launch(launch));

@@ -27,7 +27,7 @@ std::string describe_signal(const Error& error) {
   if (error.sender != 0) return fmt::format("sent by pid {}", error.sender);
   if (error.has(format::kStackOverflow)) return "stack overflow";
   if (error.code == SIGABRT) return "the program called abort";
-  if (error.detail <= 0) return "the program raised it";
+  if (error.detail <= 0) return "the program sent this signal to itself";
   switch (error.code) {
     case SIGSEGV:
       if (error.detail == SI_KERNEL) return "invalid address";

@@ -172,7 +172,7 @@ std::string describe_launches(const Halt& halt, const Record& rank) {
     names.push_back(name_launch(launch));
   if (halt.launches.size() > kMaxShown)
     names.push_back(fmt::format("{} more", halt.launches.size() - kMaxShown));
-  return fmt::format("one of the launches after that has not ended: {}", fmt::join(names, ", "));
+  return fmt::format("one of these later kernels has not ended: {}", fmt::join(names, ", "));
 }
 
 }  // namespace
@@ -192,7 +192,7 @@ void add_halt(RankReport& report, const Operation* stopped_at, Symbolizer& symbo
         user_frame_of(rank, (last->captured_at ? last->captured_at : last->site).get(), symbolizer);
   }
   report.notes.push_back(fmt::format(
-      "that is {}; {}", name_gpu(rank, *device),
+      "the GPU that stopped is {}; {}", name_gpu(rank, *device),
       last == nullptr ? "its record shows no operation that it completed"
                       : "the last operation that it completed was " + halt.last_completed +
                             name_location(halt.last_location, " at ")));

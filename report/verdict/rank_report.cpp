@@ -144,7 +144,7 @@ void note_thread_errors(RankReport& report, Symbolizer& symbolizer) {
 
 void note_gaps(RankReport& report, Symbolizer& symbolizer) {
   for (const std::string& problem : symbolizer.take_problems()) {
-    report.notes.push_back("some frames stay raw: " + problem);
+    report.notes.push_back("some frames are shown without names: " + problem);
   }
   const Trace& trace = report.errors.empty() ? report.stack : report.errors.front().trace;
   const auto bare = std::find_if(trace.rbegin(), trace.rend(), [](const Frame& frame) {

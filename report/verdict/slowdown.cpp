@@ -9,8 +9,10 @@
 namespace ranktrace::report {
 
 std::string ShownSlowdown::headline() const {
-  return fmt::format("slowdown: {:.2f} times as long as with the work evened out, over {:.1f} s",
-                     factor, seconds);
+  return fmt::format(
+      "slowdown: the job took {:.2f} times as long as it would with its work evened "
+      "out, measured over {:.1f} s",
+      factor, seconds);
 }
 
 std::optional<ShownSlowdown> show_slowdown(const Job& job, Symbolizer& symbolizer,
@@ -38,8 +40,8 @@ void add_slowdown(Lines& lines, const ShownSlowdown& slowdown) {
   lines.add(0, slowdown.headline());
   for (const ShownLoss& loss : slowdown.losses) {
     lines.add(2,
-              fmt::format("{:.1f} s ({:.0f}%) could be gained from {}{}", loss.seconds,
-                          100 * loss.share, loss.text, name_location(loss.location, " (", ")")),
+              fmt::format("{:.1f} s ({:.0f}%) were lost to {}{}", loss.seconds, 100 * loss.share,
+                          loss.text, name_location(loss.location, " (", ")")),
               kLongestLine);
   }
 }

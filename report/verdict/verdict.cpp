@@ -133,7 +133,8 @@ void add_doubt(const Finding& finding, Verdict& verdict) {
   verdict.certainty = std::max(verdict.certainty, analysis::Certainty::likely);
   verdict.summary.insert(0, "likely ");
   verdict.notes.push_back(fmt::format(
-      "there is no majority; {} is only the likely culprit, as it alone left the usual pattern",
+      "there is no majority; {} is only the likely culprit, because it alone broke the pattern "
+      "of calls that the ranks had been repeating",
       name_rank(finding.witness->rank())));
 }
 

@@ -178,7 +178,7 @@ Claim claim_of(const Job& /*job*/, const Finding& finding, const found::Deadlock
                   ? fmt::format("a cycle of waits, with no single culprit, holds {} in {}",
                                 name_rank(rank.rank()), operation)
               : what.is_symmetric ? "deadlocked, each waiting for another, in " + what.awaited->name
-                                  : "closed a cycle of waits with " + operation};
+                                  : "caused a deadlock by waiting in " + operation};
   if (what.holds_lock) {
     claim.notes.push_back(fmt::format(
         "{} waits there with a lock from MPI_Win_lock or MPI_Win_lock_all that another rank needs",

@@ -80,9 +80,9 @@ struct Wording {
     const Operation* receive = what.truncated;
     if (const int sender = receive == nullptr ? -1 : global_peer(*finding.witness, *receive);
         sender >= 0) {
-      claim.notes.push_back(fmt::format("{} sent more than the {} x {} that it had room for",
-                                        name_rank(sender), receive->tag.receive.count,
-                                        name_element(receive->tag.receive)));
+      claim.notes.push_back(fmt::format(
+          "{} sent more than the {} x {} that the receiver had room for", name_rank(sender),
+          receive->tag.receive.count, name_element(receive->tag.receive)));
     }
     return claim;
   }
@@ -110,7 +110,8 @@ struct Wording {
                           common::signal_name(rank.stop.signal), rank.stop.sender)};
     }
     return {fmt::format("{} killed from outside", verb),
-            {"no handler ran, as after SIGKILL; look for the out-of-memory killer in dmesg on " +
+            {"it ended without a trace, as after SIGKILL; look for the out-of-memory killer in "
+             "dmesg on " +
              rank.host}};
   }
 
@@ -119,14 +120,16 @@ struct Wording {
   }
 
   Claim operator()(const found::Unwinding& /*what*/) const {
-    return {.notes = {fmt::format("while handling it, {} called {}, which the others did not",
+    return {.notes = {fmt::format("while handling that exception, {} called {}, which the "
+                                  "others did not call",
                                   name_rank(finding.witness->rank()), own_operation())}};
   }
 
   Claim operator()(const found::LeftEarly& what) const {
     const Record& rank = *finding.witness;
     const bool is_by_finalize = what.has_finalized && finding.error == nullptr;
-    Claim claim{is_by_finalize ? "left early by " + finding.operation->name : "exited early"};
+    Claim claim{is_by_finalize ? "left the job early by calling " + finding.operation->name
+                               : "exited early"};
     if (rank.end.how == record::Ending::exit && !is_by_finalize)
       claim.text += fmt::format(" with status {}", rank.end.code);
     if (finding.kind != Kind::exited) claim.text.clear();  // A failed call says more.
@@ -142,10 +145,12 @@ struct Wording {
     const Call& own = what.own;
     const Call& usual = what.usual;
     if (what.has_parted_earlier) {
-      return {
-          "first left the others with " + own_operation(),
-          {fmt::format("from there on its calls met other ones than were meant, until {} showed it",
-                       name_of_call(usual.operation != nullptr ? usual : own))}};
+      return {.text = fmt::format("called {} where the other ranks made a different call",
+                                  own_operation()),
+              .notes = {fmt::format("from then on, each of its collectives was paired with the "
+                                    "wrong one on the other ranks, which first showed in {}",
+                                    name_of_call(usual.operation != nullptr ? usual : own))},
+              .ends_in_aside = true};
     }
     const std::string operation = name_of_call(own.operation != nullptr ? own : usual);
     const char* attribute = kAttributeNames.at(static_cast<size_t>(what.attribute));
@@ -162,7 +167,8 @@ struct Wording {
                                   usual.operation->name),
               .ends_in_aside = true};
     }
-    return {fmt::format("called {} with another {} than the others", operation, attribute)};
+    return {
+        fmt::format("called {} with a different {} than the other ranks", operation, attribute)};
   }
 
   Claim operator()(const found::ForgottenMismatch& what) const {

@@ -57,8 +57,9 @@ std::string describe_gap(const Job& job, const analysis::Gap& gap) {
     case Why::hidden_work:
       return fmt::format("{} may have unfinished work that is older than the dump reaches", who);
     case Why::unaligned_group:
-      return fmt::format("the ranks' numbers on group {} need not agree, so it was not compared",
-                         name_group_of(job, gap));
+      return fmt::format(
+          "group {} was not compared, since the ranks may number its calls differently",
+          name_group_of(job, gap));
     case Why::end_unseen:
       return fmt::format("{} may still wait in an operation whose end is not reported", who);
     case Why::start_unseen:
@@ -72,7 +73,7 @@ std::string describe_gap(const Job& job, const analysis::Gap& gap) {
       return "spawned and connected processes are a job of their own, with their own records";
     case Why::duration_unknown: break;
   }
-  return "dumps do not show how long a wait has lasted, so these were taken for a hang's";
+  return "dumps do not show how long a wait has lasted, so the job is assumed to hang";
 }
 
 std::string name_dead_end(const Job& job, const analysis::Gap& gap) {

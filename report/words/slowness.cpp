@@ -20,11 +20,12 @@ std::string what_slowed(const Finding& finding, Cause cause) {
     case Cause::stage:
       return fmt::format("{} the slowest stage of a pipeline", is_one ? "is" : "are");
     case Cause::host:
-      return fmt::format("kept coming last, as did everything on host {}", finding.witness->host);
-    case Cause::garbage_collection: return "kept coming last because of Python's garbage collector";
+      return fmt::format("kept arriving last, as did everything on host {}", finding.witness->host);
+    case Cause::garbage_collection:
+      return "kept arriving last because of Python's garbage collector";
     case Cause::data_loader:
-      return fmt::format("kept coming last because of {} data loader", is_one ? "its" : "their");
-    default: return "kept coming last";
+      return fmt::format("kept arriving last because of {} data loader", is_one ? "its" : "their");
+    default: return "kept arriving last";
   }
 }
 
@@ -36,7 +37,7 @@ Claim claim_of(const Job& /*job*/, const Finding& finding, const analysis::found
                   std::floor(100 * in_seconds(what.cost) / in_seconds(what.span)));
   const std::string cost = "which cost the job " + time;
   if (what.extra_computing) {
-    return {.text = fmt::format("kept coming last because of a slow {}, {} over {} collectives",
+    return {.text = fmt::format("kept arriving last because of a slow {}, {} over {} collectives",
                                 what.is_gpu_slow() ? "GPU" : "host", cost, what.collectives),
             .notes = {fmt::format("of that time, {:.1f} s went on its GPU and {:.1f} s on its host",
                                   in_seconds(*what.extra_computing),
@@ -56,7 +57,7 @@ Claim claim_of(const Job& /*job*/, const Finding& finding, const analysis::found
 std::string name_cause(const analysis::Loss& loss) {
   const std::string ranks = loss.ranks.empty() ? "one rank after another" : name_ranks(loss.ranks);
   switch (loss.cause) {
-    case Cause::rank: return "more work on " + ranks;
+    case Cause::rank: return "extra work on " + ranks;
     case Cause::host: return fmt::format("the slow host {} ({})", loss.witness->host, ranks);
     case Cause::stage: return "the slow pipeline stage of " + ranks;
     case Cause::uneven_work: return "uneven work that moves from rank to rank";

@@ -41,7 +41,7 @@ std::string describe_end(const found::BadInput& what) {
   if (what.failed_rank == nullptr) {
     return what.spell->count == 1 || what.spell->has_ended()
                ? "the job did not get back to finite values after that"
-               : fmt::format("its input there was never finite again, in {} calls",
+               : fmt::format("its input there stayed NaN or infinite in all {} calls from then on",
                              what.spell->count);
   }
   const analysis::Error* error = fatal_error(*what.failed_rank);
@@ -75,7 +75,7 @@ Claim about_replicas(const Finding& finding, const found::Drift& what) {
   Claim claim{.text = finding.culprits.empty()
                           ? fmt::format("the model's replicas on {} parted {}, with no majority",
                                         name_ranks(what.compared), name_parting_time(what))
-                          : fmt::format("parted from the other replicas of the model {}",
+                          : fmt::format("began to differ from the other replicas of the model {}",
                                         name_parting_time(what)),
               .ends_in_aside = true};
   if (!what.parameters.empty()) claim.notes.push_back(name_parameters(what));

@@ -17,7 +17,7 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="scripts/bench",
         description=__doc__,
-        epilog="Exit status: 0 if every target is met, 1 if one is not, 2 if a row did not run.",
+        epilog="Exit status: 0 if no target is missed, 1 if one is, 2 if a row did not run.",
     )
     parser.add_argument("rows", nargs="*", metavar="ROW", help=f"of {', '.join(ROWS)}; else all")
     parser.add_argument(

@@ -3,7 +3,7 @@
 import math
 import statistics
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 HEADINGS = ("Measure", "ranktrace", "Peer", "Ratio", "Target", "Result")
 
@@ -45,25 +45,31 @@ class Line:
 
     def cells(self) -> tuple[str, ...]:
         ratio = "" if self.ratio is None else f"{self.ratio:.3f}"
-        result = {True: "met", False: "not met", None: "too noisy" if self.target else ""}[
-            self.is_met
-        ]
+        unknown = "not resolved" if self.target else ""
+        result = {True: "met", False: "not met", None: unknown}[self.is_met]
         return self.measure, self.ours, self.peer, ratio, self.target, result
+
+
+def judge(value: float, noise: float | None, limit: float) -> bool | None:
+    """None if the limit lies within the noise."""
+    return None if abs(value - limit) < (noise or 0) else value <= limit
 
 
 def compare(measure: str, ours: Figure, peer_name: str, peer: Figure, limit: float | None) -> Line:
     """`limit` is the highest ratio that meets the target."""
     ratio = ours.value / peer.value if peer.value > 0 else math.inf
-    target, is_met = ("", None) if limit is None else (f"ratio ≤ {limit:g}", ratio <= limit)
-    return Line(measure, str(ours), f"{peer_name}: {peer}", ratio, target, is_met)
+    line = Line(measure, str(ours), f"{peer_name}: {peer}", ratio)
+    if limit is None:
+        return line
+    noise = math.hypot(ours.noise or 0, limit * (peer.noise or 0))
+    return replace(
+        line, target=f"ratio ≤ {limit:g}", is_met=judge(ours.value, noise, limit * peer.value)
+    )
 
 
 def bound(measure: str, ours: Figure, limit: float) -> Line:
     target = f"≤ {limit:g}{'' if ours.unit.startswith('%') else ' '}{ours.unit}"
-    is_hidden = ours.noise is not None and ours.noise > max(limit, ours.value - limit)
-    return Line(
-        measure, str(ours), target=target, is_met=None if is_hidden else ours.value <= limit
-    )
+    return Line(measure, str(ours), target=target, is_met=judge(ours.value, ours.noise, limit))
 
 
 def render(lines: Sequence[Line]) -> str:

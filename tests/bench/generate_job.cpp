@@ -3,6 +3,7 @@
 // A grid has tensor groups of 8, pipelines of 8 stages, and data groups across the rest.
 #include <unistd.h>
 
+#include <bit>
 #include <cstdio>
 #include <cstring>
 #include <map>
@@ -197,10 +198,10 @@ format::Identity identity_of(const Plan& plan, int rank) {
 }
 
 bool write_rank(const std::string& folder, const Plan& plan, int rank, Image& image) {
-  const std::string live = folder + "/live";
+  const std::string live = "/dev/shm/ranktrace-generated-" + std::to_string(getpid());
+  const uint32_t slots = std::min(std::bit_ceil(plan.operations + 8U), Capacity{}.operations);
   Writer writer;
-  if (!writer.create(live.c_str(), identity_of(plan, rank), {.arena_bytes = 64U << 10}))
-    return false;
+  if (!writer.create(live.c_str(), identity_of(plan, rank), {slots, 8, 1, 32U << 10})) return false;
   Rank(plan, rank, writer).run();
   writer.header().meeting.id = 1;
   writer.header().watch.stall_time = kHangTime / 4;

@@ -1,4 +1,4 @@
-"""A gloo rank that serves the rounds of scripts/benchmarks/rounds.py."""
+"""A torch rank that serves the rounds of scripts/benchmarks/rounds.py."""
 
 import functools
 import os
@@ -12,8 +12,9 @@ rank, size, meeting = int(sys.argv[1]), int(sys.argv[2]), sys.argv[3]
 # With its threads on one core, gloo hands work from one to the other at a steady cost.
 cores = sorted(os.sched_getaffinity(0))
 os.sched_setaffinity(0, {cores[-1 - rank % len(cores)]})
-dist.init_process_group("gloo", init_method=f"file://{meeting}", rank=rank, world_size=size)
-value = torch.zeros(1)
+backend = os.environ.get("BACKEND", "gloo")
+dist.init_process_group(backend, init_method=f"file://{meeting}", rank=rank, world_size=size)
+value = torch.zeros(1, device="cuda" if backend == "nccl" else "cpu")
 
 
 def all_reduce(count):
@@ -22,6 +23,16 @@ def all_reduce(count):
     for _ in range(count):
         dist.all_reduce(value)
     return time.process_time_ns() - start
+
+
+def enqueue_all_reduce(count):
+    """In the processor time of the thread that launches the job's kernels."""
+    start = time.thread_time_ns()
+    for _ in range(count):
+        dist.all_reduce(value)
+    took = time.thread_time_ns() - start
+    torch.cuda.synchronize()
+    return took
 
 
 @functools.cache
@@ -61,6 +72,7 @@ def look_up_often(table, count):
 
 works = {
     "all_reduce": all_reduce,
+    "enqueue_all_reduce": enqueue_all_reduce,
     "train": train,
     "hit": functools.partial(look_up_often, {"key": 1}),
     "miss": functools.partial(look_up_often, {}),

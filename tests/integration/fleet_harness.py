@@ -40,7 +40,7 @@ class Metrics:
     def assert_alerts(self, folder, *names, among=".*"):
         """The file is well formed, and sets off just these of the manual's alerts."""
         promtool("check", "metrics", input=self.text)
-        manual = (ROOT / "docs/fleets.md").read_text()
+        manual = (ROOT / "docs/reference/monitoring.md").read_text()
         (folder / "rules.yml").write_text(re.search(r"(?s)```yaml\n(groups:.*?)```", manual)[1])
         lines = [line.rsplit(" ", 1) for line in self.text.splitlines() if line[0] != "#"]
         firing = {

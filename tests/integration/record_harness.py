@@ -1,4 +1,4 @@
-"""Finds and changes the bytes of a record, by docs/record-format.md."""
+"""Finds and changes the bytes of a record, by docs/internals/format.md."""
 
 import base64
 import ctypes

@@ -10,9 +10,9 @@ from gpu_harness import old_nccl, simulator
 from harness import ROOT
 
 LINES_BY_ROW = {
-    **{"torch": 1, "mpi": 2, "nccl": 2, "throw": 1, "raise": 2, "report": 4},
-    **{"ddp": 1, "lammps": 1, "start": 2, "memory": 3, "watcher": 1},
-    **{"verdict": 4, "large": 5, "nodes": 2, "values": 5},
+    **{"torch": 1, "torch-nccl": 1, "mpi": 2, "nccl": 2, "throw": 1, "raise": 2, "report": 4},
+    **{"ddp": 2, "lammps": 2, "start": 2, "memory": 3, "watcher": 1},
+    **{"verdict": 4, "large": 9, "nodes": 3, "values": 5},
 }
 
 
@@ -27,19 +27,21 @@ def test_a_tiny_run_gives_a_table(row, lines):
         simulator(), old_nccl()
     if row == "lammps" and not shutil.which("lmp"):
         pytest.skip("lammps is not installed: scripts/setup --all")
+    if row in ("ddp", "lammps") and not shutil.which("perf"):
+        pytest.skip("perf is not installed: scripts/setup --all")
     done = bench("--tiny", row)
     table = [[cell.strip() for cell in line.split("|")[1:-1]] for line in done.stdout.splitlines()]
     assert table[0] == ["Measure", "ranktrace", "Peer", "Ratio", "Target", "Result"]
     assert len(table[2:]) == lines, done.stderr
     results = {result for *_, target, result in table[2:] if target}
-    assert results <= {"met", "not met"}
+    assert results <= {"met", "not met", "not resolved"}
     assert done.returncode == ("not met" in results)
     # Unlike the times, these do not depend on the machine's load.
     assert all(line[-1] == "met" for line in table if line[0].startswith("Named"))
 
 
 def test_noise_above_the_limit_gives_no_result():
-    assert bound("start", Figure(-259, "ms", noise=862), 20).cells()[-1] == "too noisy"
+    assert bound("start", Figure(-259, "ms", noise=862), 20).cells()[-1] == "not resolved"
     assert bound("start", Figure(900, "ms", noise=30), 20).cells()[-1] == "not met"
 
 
@@ -59,5 +61,6 @@ def test_a_target_is_met_up_to_its_limit():
     assert compare("call", Figure(241, "ns"), "Floor", floor, 4).is_met is False
     assert bound("start", Figure.of([19, 21, 23], "ms"), 20).cells()[1::4] == (
         "21.0 ± 5.0 ms",
-        "not met",
+        "not resolved",
     )
+    assert compare("call", Figure(241, "ns", noise=9), "Floor", floor, 4).is_met is None

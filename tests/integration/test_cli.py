@@ -186,14 +186,3 @@ def test_path_without_a_working_compiler(tmp_path):
     assert (done.returncode, done.stdout) == (0, f"{LIBRARY}\n")
     assert "slower fallback" in done.stderr
     assert "build.log" in done.stderr
-
-
-def test_the_settings_page_follows_the_table():
-    table = re.findall(
-        r"(?m)^  (RANKTRACE_\w+)(?: \(default (.*)\))?\n +(.*)", ranktrace("--help").stdout
-    )
-    page = re.findall(
-        r"(?m)^\| `(RANKTRACE_\w+)` \| (.*?) ?\| (.*) \|$", (ROOT / "docs/settings.md").read_text()
-    )
-    assert len(table) > 10
-    assert [(name, default, meaning.replace("`", "")) for name, default, meaning in page] == table

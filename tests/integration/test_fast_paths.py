@@ -39,7 +39,7 @@ def test_stacks_that_differ_at_any_one_depth_are_told_apart(sandbox):
 
 
 def recorded_sites(result):
-    """Each operation's stack entry, by docs/record-format.md: a report shows one frame of it."""
+    """Each operation's stack entry, by docs/internals/format.md: a report shows one frame of it."""
     record = next(result.records.glob("**/rank-0.rec")).read_bytes()
     slots = operation_slots(record)[: len(result.operations[0])]
     return [int.from_bytes(record[slot + 108 : slot + 112], "little") for slot in slots]

@@ -83,7 +83,7 @@ def test_accelerates_own_checks(sandbox):
         """
         import runpy, time
         runpy.run_module("accelerate.test_utils.scripts.test_script", run_name="__main__")
-        time.sleep(0.5)  # For the threads of gloo; docs/testing.md has the race.
+        time.sleep(0.5)  # For the threads of gloo; docs/internals/testing.md has the race.
         """,
     )
     result = sandbox.run(torchrun(VENV, 2, script), env=ON_CPU)

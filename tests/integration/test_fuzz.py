@@ -1,4 +1,4 @@
-"""A short seeded run of the fuzzer; docs/safety.md says how to make a long one."""
+"""A short seeded run of the fuzzer; `fuzz --scale 100` makes a long one."""
 
 import os
 import re

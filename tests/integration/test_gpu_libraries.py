@@ -203,7 +203,7 @@ def test_a_cuda_error_is_known_by_its_message_alone(sandbox):
     result = sandbox.run(torchrun(ROOT / ".venv", 2, script), env=NO_GPU)
     result.assert_blames("cuda_error", [1], script)
     assert result.verdict["cuda"]["sticky"]
-    assert "seen here; its launch was not recorded" in result.output
+    assert "the error only surfaced here, and the faulting launch was not recorded" in result.output
 
 
 def test_the_texts_of_sticky_errors_are_the_runtimes():

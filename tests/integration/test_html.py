@@ -133,7 +133,7 @@ def test_the_heat_map_shows_who_works_while_the_others_wait(page, sandbox, hangs
     page.open(result.records)
     (culprit,) = result.verdict["culprit_ranks"]
     assert f"slowdown: {result.report['slowdown']:.1f}"[:-1] in page.text("#time p")
-    assert f"could be gained from more work on rank {culprit}" in page.text("#time li")
+    assert f"were lost to extra work on rank {culprit}" in page.text("#time li")
     rows = page.evaluate(
         "[...document.querySelectorAll('.heat-map tbody tr')].map((row) =>"
         " [...row.querySelectorAll('.level')].map((level) => level.offsetHeight))"

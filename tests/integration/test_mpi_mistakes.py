@@ -24,7 +24,7 @@ HANGS = {
 SILENT = {
     "other_type": ("mismatch", [1], None, "expected 2 x float32 where rank 0 sent 2 x int32"),
     "odd_sender": ("mismatch", [1], None, "sent 1 x float32 where rank 0 expected 1 x int32"),
-    "swapped_fields": ("mismatch", [1], None, "with another type than the others"),
+    "swapped_fields": ("mismatch", [1], None, "with a different type than the other ranks"),
     "short_block": ("mismatch", [], None, "rank 2 sends 4 bytes less than rank 1 expects"),
     "unfitting_sides": ("mismatch", [0, 1, 2], "sides", "1 x int32 into 3 x float32"),
     "never_received": ("mismatch", [], None, "no receive took the message with tag 6"),

@@ -120,7 +120,7 @@ def test_a_sticky_error_lists_the_launches_that_may_have_caused_it(sandbox):
         *marked_lines(GPU_JOB, "good_launch")[::-1],
     ]
     for text in (
-        "seen here, launched at one of these",
+        "it comes from one of these launches",
         "RANKTRACE_CUDA_SYNC=1",
         f"GPU 1 ({gpu_uuid(1)}, bus {bus_id(1)})",
         "ranks 0,2 are victims: they waited for rank 1 in ncclAllReduce #2",

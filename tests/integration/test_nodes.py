@@ -31,7 +31,7 @@ TRAINING = """
     if way == "raises" and dist.get_rank() == 1 and attempt == "0":
         raise ValueError("a bad batch")  # <- cause
     dist.barrier()
-    time.sleep(0.5)  # For the threads of gloo; docs/testing.md has the race.
+    time.sleep(0.5)  # For the threads of gloo; docs/internals/testing.md has the race.
     dist.destroy_process_group()
     """
 

@@ -1,4 +1,4 @@
-"""The recipes of docs/recipes.md for launchers that no other test uses."""
+"""The recipes of docs/guide/start.md for launchers that no other test uses."""
 
 import importlib.util
 import socket

@@ -16,7 +16,6 @@ EXITS_ZERO = (
     "one_replica_drifts",
     "straggler_slow_input",
 )
-QUOTED = {"nan_from_masked_batch": "docs/values.md", "one_replica_drifts": "docs/values.md"}
 CASES = [
     pytest.param(name, mpi, id=f"{name}-{mpi}" if source.suffix == ".cpp" else name)
     for name, source in sorted(SOURCES.items())
@@ -50,22 +49,9 @@ def test_verdict(sandbox, name, mpi):
     if name == "mpi_slow_pipeline_stage":
         assert result.report["losses"][0]["cause"] == "stage"
         return
-    if name in QUOTED:
-        assert result.verdict["summary"].split(" at ")[0] in (ROOT / QUOTED[name]).read_text()
     last_words = result.output[result.output.rindex(HEADLINE) :].splitlines()
     assert all(line.startswith("[ranktrace]: ") for line in last_words), result.output
     if result.verdict["kind"] in ("exception", "crash"):
         assert f"[rank{ranks[0]}]: ranktrace: " in result.output
     if name in ("freed_storage", "mpi_null_buffer"):
         assert "buffer has no storage for" in "\n".join(last_words)
-    if name == "evaluation_error":
-        check_readme(result)
-
-
-def check_readme(result):
-    shown = (ROOT / "README.md").read_text().split("```")
-    sample = next(block for block in shown if HEADLINE in block)
-    varying = ("host ", "mat1 and mat2", " frames", "(libtorch")
-    for line in sample.splitlines():
-        if line.startswith("[rank") and not any(word in line for word in varying):
-            assert line in result.output

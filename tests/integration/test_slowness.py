@@ -72,7 +72,7 @@ def test_it_shows_while_the_job_runs_and_after_its_time_limit(sandbox, job):
         "the metric",
     )
     assert "\nranktrace_slowdown{" in next(metrics.glob("*.prom")).read_text()
-    sandbox.wait_for_output("verdict: rank 1 kept coming last")
+    sandbox.wait_for_output("verdict: rank 1 kept arriving last")
     launcher.send_signal(signal.SIGTERM)
     result = sandbox.finish()
     result.assert_blames("straggler", [1], source)

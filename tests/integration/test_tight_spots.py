@@ -7,7 +7,7 @@ import pytest
 from harm_harness import assert_unchanged
 from harness import JOBS, mpirun
 
-# What docs/safety.md promises.
+# The most that a hook may add to the stack of native code.
 MOST_STACK_BYTES = 1536
 
 KERNEL = """

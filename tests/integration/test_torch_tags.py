@@ -85,7 +85,7 @@ def test_torchs_profiler_still_sees_each_operation_end(sandbox, venv):
         afterwards = dict(spans)["afterwards"].start
         ended = [name for name, span in spans if span.start < span.end <= afterwards]
         print(f"ended: {' '.join(name for name in ended if name.startswith('gloo:'))};")
-        time.sleep(0.5)  # For the threads of gloo; docs/testing.md has the race.
+        time.sleep(0.5)  # For the threads of gloo; docs/internals/testing.md has the race.
         dist.destroy_process_group()
         """,
     )
@@ -149,7 +149,7 @@ def test_tensors_without_storage_cause_no_throw_of_ours(sandbox, venv, adapter):
             except Exception as error:
                 print("result:", str(error).splitlines()[0][:60])
         dist.all_reduce(torch.ones(1))
-        time.sleep(0.5)  # For the threads of gloo; docs/testing.md has the race.
+        time.sleep(0.5)  # For the threads of gloo; docs/internals/testing.md has the race.
         dist.destroy_process_group()
         """,
     )
@@ -211,7 +211,7 @@ def test_compiled_collectives_and_a_second_world(sandbox):
             dist.init_process_group("gloo", f"file://{os.getcwd()}/store-{round}",
                                     rank=int(os.environ["RANK"]), world_size=2)
             assert step(torch.ones(2)).tolist() == [8, 8]
-            time.sleep(0.5)  # For the threads of gloo; docs/testing.md has the race.
+            time.sleep(0.5)  # For the threads of gloo; docs/internals/testing.md has the race.
             dist.destroy_process_group()
         """,
     )

@@ -56,7 +56,7 @@ def test_the_first_nan_outlasts_the_ring(run):
     result = run(2, "mpich", steps=6000, culprit=1, step=5)
     result.assert_blames("bad_value", [1], SOURCE)
     assert "MPI_Allreduce #6," in result.verdict["summary"]
-    assert "never finite again, in 5995 calls" in result.output
+    assert "stayed NaN or infinite in all 5995 calls" in result.output
 
 
 def test_nobody_is_blamed_if_all_go_bad_at_once(run):

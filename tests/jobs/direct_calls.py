@@ -33,6 +33,6 @@ for backend in ("eager", "aot_eager"):
     torch.compiler.reset()
     result = torch.compile(summed, backend=backend)(torch.ones(2))  # <- compiled_call
     assert result.tolist() == [5, 5]
-# A thread of gloo may still need the GIL to free a tensor; docs/testing.md has the race.
+# A thread of gloo may still need the GIL to free a tensor; docs/internals/testing.md has the race.
 time.sleep(0.5)
 dist.destroy_process_group()

@@ -86,5 +86,5 @@ def mismatch_after_refused_call():
 
 globals()[sys.argv[1]]()
 dist.barrier()
-time.sleep(0.5)  # For the threads of gloo; docs/testing.md has the race.
+time.sleep(0.5)  # For the threads of gloo; docs/internals/testing.md has the race.
 dist.destroy_process_group()

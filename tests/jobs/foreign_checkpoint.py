@@ -25,6 +25,6 @@ for _ in range(3):
     model(torch.randn(2, 4)).sum().backward()
     optimizer.step()
 dcp.save({**model.state_dict(), f"position-{dist.get_rank()}": Position()}, checkpoint_id="saved")
-# A thread of gloo may still need the GIL to free a tensor; docs/testing.md has the race.
+# A thread of gloo may still need the GIL to free a tensor; docs/internals/testing.md has the race.
 time.sleep(0.5)
 dist.destroy_process_group()

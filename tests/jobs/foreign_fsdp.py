@@ -39,6 +39,6 @@ for step in range(6):
     optimizer.zero_grad()
     if dist.get_rank() == 0:
         print(f"loss {step}: {loss.item()!r}")
-# A thread of gloo may still need the GIL to free a tensor; docs/testing.md has the race.
+# A thread of gloo may still need the GIL to free a tensor; docs/internals/testing.md has the race.
 time.sleep(0.5)
 dist.destroy_process_group()

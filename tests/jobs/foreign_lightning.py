@@ -26,5 +26,5 @@ class Model(lightning.LightningModule):
 
 trainer = lightning.Trainer(accelerator="cpu", devices=2, max_epochs=1, barebones=True)
 trainer.fit(Model(), torch.utils.data.DataLoader(torch.randn(64, 4), batch_size=4))
-# A thread of gloo may still need the GIL to free a tensor; docs/testing.md has the race.
+# A thread of gloo may still need the GIL to free a tensor; docs/internals/testing.md has the race.
 time.sleep(0.5)

@@ -28,5 +28,5 @@ class Model(lightning.LightningModule):
 strategy = DDPStrategy(timeout=timedelta(seconds=60))
 trainer = lightning.Trainer(accelerator="cpu", devices=2, strategy=strategy, max_epochs=3)
 trainer.fit(Model(), torch.utils.data.DataLoader(torch.randn(32, 4), batch_size=4))  # <- cause
-# A thread of gloo may still need the GIL to free a tensor; docs/testing.md has the race.
+# A thread of gloo may still need the GIL to free a tensor; docs/internals/testing.md has the race.
 time.sleep(0.5)

@@ -22,6 +22,6 @@ settings = TrainingArguments(
 )
 rows = [{"input_ids": row, "labels": row} for row in tokens]
 Trainer(model, settings, train_dataset=rows).train()  # <- cause
-# A thread of gloo may still need the GIL to free a tensor; docs/testing.md has the race.
+# A thread of gloo may still need the GIL to free a tensor; docs/internals/testing.md has the race.
 time.sleep(0.5)
 torch.distributed.destroy_process_group()

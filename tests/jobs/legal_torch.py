@@ -268,6 +268,6 @@ for case in sys.argv[1:]:
         print(f"case: {case}", flush=True)
     globals()[case]()
     dist.barrier()
-# A thread of gloo may still need the GIL to free a tensor; docs/testing.md has the race.
+# A thread of gloo may still need the GIL to free a tensor; docs/internals/testing.md has the race.
 time.sleep(0.5)
 end_world()

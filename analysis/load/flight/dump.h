@@ -1,4 +1,4 @@
-// PyTorch's Flight Recorder dumps, as records. docs/flight-recorder.md says what they lack.
+// PyTorch's Flight Recorder dumps, as records. docs/reference/limits.md says what they lack.
 #pragma once
 
 #include <optional>

@@ -2,7 +2,6 @@
 
 #include <new>
 
-#include "common/clock.h"
 #include "common/files.h"
 #include "common/settings.h"
 #include "common/spin_lock.h"
@@ -10,6 +9,7 @@
 #include "plugin/python/api.h"
 #include "plugin/python/raises/raise_table.h"
 #include "plugin/python/raises/type_hooks.h"
+#include "plugin/quick_clock.h"
 #include "plugin/stacks/guarded.h"
 #include "plugin/stacks/side_stack.h"
 
@@ -44,7 +44,7 @@ Session* session_of_watch() {
 
 Birth birth_now(const Session& session) {
   return {session.writer.position(),
-          record::shared(session.header().interpreter.steps.count).load(), common::now(),
+          record::shared(session.header().interpreter.steps.count).load(), quick_clock.now(),
           thread_id()};
 }
 
@@ -127,7 +127,7 @@ void note_death(const void* exception, bool was_seen) {
   const Life& life = watch.lives[index - 1];
   if (life.receipt) {
     watch.table.settle(*session, exception, life.birth, life.receipt);
-  } else {
+  } else if (!watch.table.count_in_burst(exception, life.birth)) {
     watch.table.add(*session, exception, life.birth, Holder::this_thread);
   }
   forget(index - 1);

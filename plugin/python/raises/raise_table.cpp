@@ -1,8 +1,10 @@
 #include "plugin/python/raises/raise_table.h"
 
 #include <tuple>
+#include <utility>
 
 #include "common/hash.h"
+#include "common/timing.h"
 #include "plugin/python/api.h"
 #include "plugin/python/raises/message.h"
 #include "plugin/stacks/stacks.h"
@@ -105,6 +107,7 @@ format::Raise* RaiseTable::claim(Session& session, uint64_t key, Code code) {
 
 RaiseTable::Receipt RaiseTable::add(Session& session, const void* exception, const Birth& birth,
                                     Holder holder) {
+  burst_.raise = nullptr;
   Frames traceback;
   capture_traceback(exception, traceback);
   if (traceback.count == 0) return {};
@@ -137,7 +140,22 @@ RaiseTable::Receipt RaiseTable::add(Session& session, const void* exception, con
     copy_message(exception, raise->message);
   }
   record::shared(raise->count).store(raise->count + 1, std::memory_order_release);
+  if (holder == Holder::this_thread) burst_.raise = raise;
   return receipt;
+}
+
+bool RaiseTable::count_in_burst(const void* exception, const Birth& birth) {
+  constexpr uint32_t kAddedInFull = 256;  // The first so many, and then one in so many.
+  format::Raise* last = burst_.raise;
+  const uint64_t path = glance_at_traceback(exception);
+  const bool goes_on = std::exchange(burst_.path, path) == path && last != nullptr &&
+                       last->position == birth.position && last->thread == birth.thread &&
+                       static_cast<uint64_t>(birth.time - last->time) < timing::kRaiseBurstGap;
+  burst_.length = goes_on ? burst_.length + 1 : 0;
+  if (burst_.length < kAddedInFull || burst_.length % kAddedInFull == 0) return false;
+  last->time = birth.time;
+  record::shared(last->count).store(last->count + 1, std::memory_order_release);
+  return true;
 }
 
 void RaiseTable::settle(Session& session, const void* exception, const Birth& birth,

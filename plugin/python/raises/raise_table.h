@@ -30,6 +30,10 @@ class RaiseTable {
   // No receipt if the exception has never been raised.
   Receipt add(Session& session, const void* exception, const Birth& birth, Holder holder);
 
+  // In a burst, it is enough to count most exceptions, without their callers and their message.
+  // False if this one is to be added.
+  bool count_in_burst(const void* exception, const Birth& birth);
+
   // For the death of one that was added while it lived, and may have travelled further since.
   void settle(Session& session, const void* exception, const Birth& birth, Receipt receipt);
 
@@ -50,6 +54,13 @@ class RaiseTable {
     Code code = Code::standard;
   };
 
+  // The latest exceptions, if they all took one path between the same two operations.
+  struct Burst {
+    record::format::Raise* raise = nullptr;
+    uint64_t path = 0;
+    uint32_t length = 0;
+  };
+
   Code code_of(uint64_t traceback, const Frames& frames);
   record::format::Raise* find(uint64_t key);
   record::format::Raise* claim(Session& session, uint64_t key, Code code);
@@ -58,6 +69,7 @@ class RaiseTable {
   std::array<Slot, kSlots> slots_{};
   std::array<KnownPath, 1024> paths_{};
   uint64_t uses_ = 0;
+  Burst burst_;
   uint32_t bytes_stored_ = 0;
 };
 

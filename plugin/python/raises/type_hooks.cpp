@@ -23,6 +23,7 @@ Allocate real_allocator = nullptr;
 InitializeType real_type_initializer = nullptr;
 Deallocate deallocator_of_classes = nullptr;
 Object* unhooked_type = nullptr;
+Object* memory_error = nullptr;
 
 template <typename Field>
 Field slot(const Object* type, int offset) {
@@ -39,8 +40,8 @@ template <size_t Index>
 void deallocate_exception(Object* exception) {
   const auto* type = field<const Object*>(exception, kObjectType);
   // MemoryError comes from a list of spares, and not from its slot.
-  const bool was_seen = slot<Allocate>(type, kTypeAlloc) == allocate_exception &&
-                        std::string_view(slot<const char*>(type, kTypeName)) != "MemoryError";
+  const bool was_seen =
+      slot<Allocate>(type, kTypeAlloc) == allocate_exception && type != memory_error;
   note_death(exception, was_seen);
   const Deallocate real = real_deallocators[Index];
   // It frees a long chain of exceptions without recursion only if it finds itself in the slot.
@@ -106,6 +107,7 @@ void for_each_subclass(Object* type, const Visit& visit) {
 void hook_with_subclasses(Object* type) {
   const std::string_view name = slot<const char*>(type, kTypeName);
   if (name == "StopIteration" || name == "StopAsyncIteration") return;
+  if (name == "MemoryError" && !has_flag(type, kIsHeapType)) memory_error = type;
   hook_deallocator(type);
   hook_allocator(type);
   for_each_subclass(type, hook_with_subclasses);

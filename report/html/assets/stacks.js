@@ -73,7 +73,7 @@ function witnessReport() {
     make("summary", `The report of rank ${witness}`),
     codeBlock(report),
   );
-  block.open = report.some((line) => /:\d+ in |^ +seen here/.test(line) && !known.has(line));
+  block.open = report.some((line) => /:\d+ in |^ +the error only surfaced here/.test(line) && !known.has(line));
   return block;
 }
 

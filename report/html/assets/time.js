@@ -52,7 +52,7 @@ function timeSection() {
     make(
       "li",
       make("b", `${loss.seconds.toFixed(1)} s (${Math.round(100 * loss.share)}%)`),
-      ` could be gained from ${loss.text}`,
+      ` were lost to ${loss.text}`,
       loss.site && ` (${loss.site})`,
     ),
   );

@@ -18,7 +18,8 @@ from . import (
 )
 
 ROWS: dict[str, Callable[[Lab], Iterator[Line]]] = {
-    "torch": torch_collective.measure,
+    "torch": torch_collective.measure_gloo,
+    "torch-nccl": torch_collective.measure_nccl,
     "mpi": native_calls.measure_mpi,
     "nccl": native_calls.measure_nccl,
     "values": values.measure,

@@ -10,14 +10,15 @@ from ..table import Figure, Line, compare
 
 SIMULATOR = ROOT / "build/doubles/gpu"
 NCCL = ROOT / ".venvs/nccl-2.14"
-FLOORS_ALLOWED = 4
+FLOORS_FOR_MPI = 1.5
+FLOORS_FOR_NCCL = 3
 
 
 def beside_floor(
     measure: str,
     launches: Sequence[Times],
     cost: Callable[[Times], float],
-    limit: float | None = FLOORS_ALLOWED,
+    limit: float | None,
 ) -> Line:
     floor = Figure.of((typical(times, "bare", "floor") for times in launches), "ns")
     return compare(measure, Figure.of(map(cost, launches), "ns"), "Floor", floor, limit)
@@ -31,11 +32,13 @@ def measure_mpi(lab: Lab) -> Iterator[Line]:
     variants = bare_and_traced(lab, [lab.compile("mpi_rounds")])
     works = ["floor", "all_reduce", "exchange"]
     launches = [
-        alternate(variants, works, lab.scaled(5000), lab.scaled(60)) for _ in range(lab.scaled(5))
+        alternate(variants, works, lab.scaled(5000), lab.scaled(60)) for _ in range(lab.scaled(9))
     ]
-    yield beside_floor("Added to `MPI_Allreduce`", launches, added_to_all_reduce)
+    yield beside_floor("Added to `MPI_Allreduce`", launches, added_to_all_reduce, FLOORS_FOR_MPI)
     measure = "Added to each of `MPI_Irecv`, `MPI_Send`, `MPI_Wait`"
-    yield beside_floor(measure, launches, lambda times: added(times, "traced", "exchange") / 3)
+    yield beside_floor(
+        measure, launches, lambda times: added(times, "traced", "exchange") / 3, FLOORS_FOR_MPI
+    )
 
 
 def compile_for_simulator(lab: Lab, name: str) -> str:
@@ -80,9 +83,11 @@ def measure_nccl(lab: Lab) -> Iterator[Line]:
     }
     works = ["floor", "all_reduce", "ask_driver"]
     launches = [
-        alternate(variants, works, lab.scaled(2000), lab.scaled(60)) for _ in range(lab.scaled(5))
+        alternate(variants, works, lab.scaled(2000), lab.scaled(60)) for _ in range(lab.scaled(9))
     ]
-    yield beside_floor("Added to `ncclAllReduce`, events apart", launches, added_to_all_reduce)
+    yield beside_floor(
+        "Added to `ncclAllReduce`, events apart", launches, added_to_all_reduce, FLOORS_FOR_NCCL
+    )
     yield beside_floor(
         "The same, less the simulated driver's two calls",
         launches,

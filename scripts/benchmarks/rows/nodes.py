@@ -1,6 +1,7 @@
-"""A deadlock between two launchers, each with a watcher of its own, that share a folder."""
+"""From a hang to its verdict: on one node, on two that meet in their store, and on 12,500."""
 
 import contextlib
+import json
 import re
 import socket
 import subprocess
@@ -8,11 +9,18 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
+from repro.runner.jobs import RANKTRACE
+
 from ..lab import TIME_LIMIT, Failed, Lab, tools
 from ..table import Figure, Line, bound
 
-NODES = 2
-SECONDS_TO_PROOF = 1
+SIMULATION = RANKTRACE.with_name("simulate_nodes")
+SERVER = """
+import sys, torch.distributed as dist
+store = dist.TCPStore("127.0.0.1", 0, is_master=True)
+print(store.port, flush=True)
+sys.stdin.read()
+"""
 
 
 def free_port() -> int:
@@ -21,42 +29,66 @@ def free_port() -> int:
         return int(listener.getsockname()[1])
 
 
-def largest_pack(records: Path) -> int:
-    sizes = [0]
-    for pack in records.glob("*/node-*.pack"):
-        with contextlib.suppress(FileNotFoundError):
-            sizes.append(pack.stat().st_size)
-    return max(sizes)
-
-
-def hang_once(lab: Lab, ranks_of_node: int) -> tuple[float, int]:
-    """The seconds from the last rank's wait to the verdict, and the bytes of the largest pack."""
-    environment = lab.environment(traced=True, RANKTRACE_ON_HANG="abort")
-    torchrun = [tools().from_venv("torchrun"), f"--nnodes={NODES}", f"--master-port={free_port()}"]
-    job = [f"--nproc-per-node={ranks_of_node}", lab.python("torch_deadlock")[1]]
-    log, pack, deadline = lab.new_path("log"), 0, time.monotonic() + TIME_LIMIT
+def hang_once(lab: Lab, fault: str, nodes: int, ranks_of_node: int) -> float:
+    """The seconds from the last rank's call to the verdict."""
+    environment = lab.environment(traced=True)
+    del environment["RANKTRACE_DIR"]
+    torchrun = [tools().from_venv("torchrun"), f"--nnodes={nodes}", f"--master-port={free_port()}"]
+    job = [f"--nproc-per-node={ranks_of_node}", lab.python("torch_hang")[1], fault]
+    log, deadline = lab.new_path("log"), time.monotonic() + TIME_LIMIT
     with log.open("wb") as output, contextlib.ExitStack() as stack:
         launchers = []
-        for node in range(NODES):
+        for node in range(nodes):
             command = [*torchrun, f"--node-rank={node}", *job]
-            launcher = subprocess.Popen(command, env=environment, stdout=output, stderr=output)
+            launcher = subprocess.Popen(
+                command, env=environment, cwd=lab.folder, stdout=output, stderr=output
+            )
             launchers.append(stack.enter_context(launcher))
             stack.callback(launcher.terminate)
         while "[ranktrace]: verdict: " not in (text := log.read_text(errors="replace")):
             if time.monotonic() > deadline or all(each.poll() is not None for each in launchers):
                 raise Failed(f"the job gave no verdict:\n{text[-2000:]}")
-            pack = max(pack, largest_pack(Path(environment["RANKTRACE_DIR"])))
-            time.sleep(0.01)
+            time.sleep(0.005)
         printed = time.monotonic_ns()
-    if "deadlocked" not in text:
-        raise Failed(f"the verdict is no deadlock:\n{text[-2000:]}")
-    return (printed - max(map(int, re.findall(r"waiting since (\d+) ns", text)))) / 1e9, pack
+    if {"deadlock": "deadlocked", "mismatch": "verdict: rank 1 called"}[fault] not in text:
+        raise Failed(f"the verdict is no {fault}:\n{text[-2000:]}")
+    return (printed - max(map(int, re.findall(r"waiting since (\d+) ns", text)))) / 1e9
 
 
 def measure(lab: Lab) -> Iterator[Line]:
-    ranks = lab.scaled(4)
-    hangs = [hang_once(lab, ranks) for _ in range(lab.scaled(3))]
-    delay = Figure.of((seconds - SECONDS_TO_PROOF for seconds, _ in hangs), "s")
-    yield bound("From the proof of a deadlock on two nodes to its verdict", delay, 5)
-    pack = Figure(max(size for _, size in hangs) / 1024, "KiB")
-    yield Line(f"What a node of {ranks} torch ranks writes at a long wait", str(pack))
+    def delay(fault: str, nodes: int, launches: int) -> Figure:
+        runs = range(lab.scaled(launches))
+        return Figure.of((hang_once(lab, fault, nodes, 4 // nodes) for _ in runs), "s")
+
+    yield bound("From a mismatch to its verdict, on one node", delay("mismatch", 1, 6), 0.5)
+    yield Line("The same on two nodes, through their store", str(delay("mismatch", 2, 3)))
+    yield Line("From a deadlock on two nodes to its verdict", str(delay("deadlock", 2, 3)))
+
+
+def simulate(lab: Lab, records: Path, ranks: int) -> Iterator[Line]:
+    """`records` are those of a generated job with a mismatch."""
+    command = [tools().from_venv("python"), "-c", SERVER]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as server:
+        assert server.stdout is not None
+        address = f"127.0.0.1:{int(server.stdout.readline())}"
+        output = lab.run([str(SIMULATION), address, str(records), str(ranks)])
+    figures = json.loads(output.splitlines()[-1])
+    if f"verdict: rank {ranks * 2 // 3} " not in output:
+        raise Failed(f"the simulated nodes gave no right verdict:\n{output[-2000:]}")
+    nodes = ranks // 8
+    yield Line(
+        f"From a mismatch on {nodes:,} simulated nodes to its verdict",
+        str(Figure(figures["seconds"], "s")),
+    )
+    yield Line("Requests to the store until then", f"{figures['requests']:,}")
+    yield Line(
+        "Bytes to and from the store until then", str(Figure(figures["bytes"] / 2**20, "MiB"))
+    )
+    yield Line(
+        "The summary of a node's 8 ranks, short and in full",
+        f"{figures['recent_bytes']:,} and {figures['whole_bytes']:,} B",
+    )
+    yield Line(
+        "Requests to the store while that job is healthy",
+        str(Figure(figures["idle_requests_per_second"], "a second")),
+    )

@@ -7,7 +7,7 @@ from ..rounds import alternate, bare_and_traced, typical
 from ..table import Figure, Line, compare
 
 WORKS = {
-    "miss": ("A caught Python exception", 2.0),
+    "miss": ("A caught Python exception", 1.15),
     "hit": ("The same code when it does not raise", 1.05),
 }
 

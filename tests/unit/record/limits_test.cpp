@@ -1,4 +1,4 @@
-// Input past the limits of docs/limits.md is refused before it costs much memory or time.
+// Input past the limits of docs/reference/limits.md is refused before it costs much memory or time.
 #include <gmock/gmock.h>
 #include <sys/resource.h>
 #include <sys/stat.h>

@@ -169,6 +169,17 @@ TEST(Cycle, OneWhoseRanksMoveIsNeverSpokenOf) {
   EXPECT_THAT(job.printed(), IsEmpty());
 }
 
+TEST(CutOff, ALeaderDoesNotBlameTheNodesThatItCanNoLongerHear) {
+  SimulatedJob job({});
+  job.run_for(timing::kSecond);
+  job.nodes[2].is_alive = false;
+  job.begin_waiting();
+  job.run_for(timing::kLostNode / 2);
+  job.cut_off(0);
+  EXPECT_TRUE(job.nodes[0].coordinator.has_left());
+  EXPECT_TRUE(job.log.empty());
+}
+
 TEST(LostNode, ItIsNamedOnlyAfterItsTimeEvenIfItLed) {
   for (const int lost : {2, 0}) {
     RunningJob job;

@@ -107,6 +107,8 @@ class SimulatedJob {
     tell(node, event::RanksEnded{.has_failure = node.rank.has_failed});
   }
 
+  void cut_off(int name) { tell(nodes[name], event::CutOff{}); }
+
   void begin_waiting() {
     for (SimulatedNode& node : nodes) node.rank.waiting_since = now();
   }

@@ -1,5 +1,6 @@
-"""Trains for a moment, to fill the records with real call sites, and then deadlocks."""
+"""Trains for a moment, to fill the records with real call sites, and then hangs as told."""
 
+import sys
 import time
 
 import torch
@@ -12,4 +13,9 @@ for _ in range(100):
     loss.backward()
     dist.all_reduce(loss.detach())
 print(f"waiting since {time.monotonic_ns()} ns", flush=True)
-dist.recv(torch.ones(1), (dist.get_rank() + 1) % dist.get_world_size())
+if sys.argv[1] == "deadlock":
+    dist.recv(torch.ones(1), (dist.get_rank() + 1) % dist.get_world_size())
+elif dist.get_rank() == 1:
+    dist.broadcast(torch.ones(1), 0)
+else:
+    dist.all_reduce(torch.ones(1))
