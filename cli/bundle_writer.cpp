@@ -1,5 +1,6 @@
 #include "cli/bundle_writer.h"
 
+#include "analysis/load/file_kinds.h"
 #include "analysis/load/frame_keeper.h"
 #include "analysis/load/load.h"
 #include "record/bundle/bundle.h"
@@ -12,6 +13,19 @@ namespace {
 // A reader takes one pack at a time on each core.
 constexpr size_t kUsualPackBytes = size_t{32} << 20;
 
+void print_pack(std::string_view pack) {
+  const std::string lines = record::as_bundle_lines(pack);
+  // A pipe takes this much in one piece, so that another node's lines cannot come between.
+  for (size_t at = 0; at < lines.size(); at += PIPE_BUF)
+    report::print(std::string_view(lines).substr(at, PIPE_BUF));
+}
+
+void copy_bundle(const std::string& path) {
+  for (const std::string& pack :
+       record::read_bundle(analysis::read_file(path, record::kMaxBundleBytes)).packs)
+    print_pack(pack);
+}
+
 }  // namespace
 
 BundleWriter::BundleWriter(uint32_t history, bool resolves)
@@ -22,7 +36,10 @@ BundleWriter::BundleWriter(uint32_t history, bool resolves)
 void BundleWriter::add_file(const std::string& path) {
   // All of it is loaded, so that a new seal cannot cover up damage in a part that is left out.
   const record::LoadResult result = image_.load(path.c_str());
-  if (result == record::LoadResult::foreign) return add_pack(path);
+  if (result == record::LoadResult::foreign) {
+    return analysis::kind_by_content(path) == analysis::FileKind::bundle ? copy_bundle(path)
+                                                                         : add_pack(path);
+  }
   analysis::check_result(result, image_);
   const record::format::Header& header = image_.header();
   if (image_.is_live() && header.observed.death_time == 0 &&
@@ -82,10 +99,7 @@ void BundleWriter::resolve(const analysis::Record& rank) {
 
 void BundleWriter::flush() {
   if (resolves_) pack_.add(record::PartKind::resolved, std::exchange(resolved_, {}).to_bytes());
-  const std::string lines = record::as_bundle_lines(pack_.finish());
-  // A pipe takes this much in one piece, so that another node's lines cannot come between.
-  for (size_t at = 0; at < lines.size(); at += PIPE_BUF)
-    report::print(std::string_view(lines).substr(at, PIPE_BUF));
+  print_pack(pack_.finish());
 }
 
 }  // namespace ranktrace::cli

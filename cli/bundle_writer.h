@@ -14,7 +14,7 @@ class BundleWriter {
   // Without `resolves`, the bundle holds no name and no source line but those in the records.
   BundleWriter(uint32_t history, bool resolves);
 
-  // A record or a pack. Throws record::ReadError.
+  // A record, a pack, or the bundle with other nodes' summaries. Throws record::ReadError.
   void add_file(const std::string& path);
 
   void flush();

@@ -12,33 +12,39 @@ namespace ranktrace::record {
 // Nothing if the call does not show it, or it may differ.
 using Comparable = std::optional<uint64_t>;
 
+constexpr bool is_sized(const format::Buffer& buffer) {
+  return buffer.storage != Storage::unused &&
+         (buffer.count == 0 || (buffer.count > 0 && buffer.element_size != 0));
+}
+
 // Of one of the buffer's equal blocks.
 constexpr Comparable bytes_of(const format::Buffer& buffer, int blocks = 1) {
-  const bool is_sized = buffer.storage != Storage::unused &&
-                        (buffer.count == 0 || (buffer.count > 0 && buffer.element_size != 0));
-  return is_sized && blocks > 0
+  return is_sized(buffer) && blocks > 0
              ? Comparable(static_cast<uint64_t>(buffer.count) * buffer.element_size / blocks)
              : std::nullopt;
 }
 
 // Neither of these holds between the two sides of an intercommunicator.
-constexpr Comparable comparable_size(const format::Tag& tag, int group_size) {
-  const auto either = [](Comparable first, Comparable second) { return first ? first : second; };
+[[gnu::always_inline]] constexpr Comparable comparable_size(const format::Tag& tag,
+                                                            int group_size) {
   if ((tag.flags & format::kUneven) != 0) return std::nullopt;
   switch (tag.kind) {
     case OperationKind::broadcast:
     case OperationKind::reduce:
     case OperationKind::all_reduce:
     case OperationKind::scan:
-    case OperationKind::exclusive_scan: return either(bytes_of(tag.send), bytes_of(tag.receive));
+    case OperationKind::exclusive_scan:
+      return bytes_of(is_sized(tag.send) ? tag.send : tag.receive);
     // torch allows blocks of different sizes in these two, so only the whole must agree.
     case OperationKind::all_gather: return bytes_of(tag.receive);
     case OperationKind::reduce_scatter: return bytes_of(tag.send);
     case OperationKind::all_to_all: return bytes_of(tag.receive);
     case OperationKind::gather:
-      return either(bytes_of(tag.receive, group_size), bytes_of(tag.send));
+      return is_sized(tag.receive) && group_size > 0 ? bytes_of(tag.receive, group_size)
+                                                     : bytes_of(tag.send);
     case OperationKind::scatter:
-      return either(bytes_of(tag.send, group_size), bytes_of(tag.receive));
+      return is_sized(tag.send) && group_size > 0 ? bytes_of(tag.send, group_size)
+                                                  : bytes_of(tag.receive);
     default: return std::nullopt;
   }
 }

@@ -47,7 +47,8 @@ std::set<std::string> files_of(const Job& job, bool is_one_of_many) {
   std::set<std::string> files;
   for (const auto* records : {&job.ranks, &job.workers}) {
     for (const Record& one : *records) {
-      if (one.is_bundled) throw std::runtime_error(one.path + " is a bundle already");
+      if (one.is_bundled && !one.is_summary())
+        throw std::runtime_error(one.path + " is a bundle already");
       if (!is_one_of_many || !has_own || one.host == host) files.insert(one.path);
     }
   }

@@ -91,7 +91,8 @@ class Writer {
 
   // Commits the operation and returns its number. `parent` is that of the enclosing one, or 0.
   // It goes field by field, so that the caller's operation never has to be put together in memory.
-  uint64_t add_operation(const format::Operation& operation, uint64_t parent = 0) {
+  [[gnu::always_inline]] uint64_t add_operation(const format::Operation& operation,
+                                                uint64_t parent = 0) {
     const uint64_t number = shared(header_->operation_count).fetch_add(1) + 1;
     format::Operation& slot = slot_of(number);
     shared(slot.number).store(0, std::memory_order_relaxed);

@@ -75,10 +75,9 @@ def assert_names_the_line(result, command, kind, rank, source, function):
 
 
 @pytest.fixture(scope="module")
-def wheel(tmp_path_factory):
-    """Built from a git URL. The repository is a copy of the working tree, edits included."""
-    optional_environment("manylinux")
-    repository, folder = tmp_path_factory.mktemp("repository"), tmp_path_factory.mktemp("dist")
+def git_url(tmp_path_factory):
+    """Of a copy of the working tree, edits included."""
+    repository = tmp_path_factory.mktemp("repository")
     names = call("git", "ls-files", "-z", "--cached", "--others", "--exclude-standard", cwd=ROOT)
     for name in names.split("\0"):
         if (ROOT / name).is_file():
@@ -87,8 +86,14 @@ def wheel(tmp_path_factory):
     git = ["git", "-C", repository, "-c", "user.name=test", "-c", "user.email=test@localhost"]
     for step in (["init"], ["add", "."], ["commit", "--no-gpg-sign", "--message", "copy"]):
         call(*git, *step)
-    call(ROOT / "scripts/wheel", f"git+{repository.as_uri()}", folder)
-    shutil.rmtree(repository)
+    return f"git+{repository.as_uri()}"
+
+
+@pytest.fixture(scope="module")
+def wheel(git_url, tmp_path_factory):
+    optional_environment("manylinux")
+    folder = tmp_path_factory.mktemp("dist")
+    call(ROOT / "scripts/wheel", git_url, folder)
     [built] = folder.iterdir()
     return built
 
@@ -110,6 +115,48 @@ def installed(wheel, tmp_path_factory):
 def package(installed):
     [folder] = installed.glob("lib/python3*/site-packages/ranktrace")
     return folder
+
+
+@pytest.mark.parametrize("source", ["wheel", "git_url"])
+def test_a_new_installation_runs_the_guides_commands(sandbox, request, source):
+    folder = sandbox.folder / "venv"
+    call(PYTHON, "-m", "venv", folder)
+    call(folder / "bin/pip", "install", request.getfixturevalue(source), cwd=sandbox.folder)
+    # torch is lent to the new environment, since it takes gigabytes.
+    [own], [lent] = (venv.glob("lib/python3*/site-packages") for venv in (folder, ROOT / ".venv"))
+    (own / "torch.pth").write_text(str(lent.resolve()))
+    launcher = (ROOT / ".venv/bin/torchrun").read_text().partition("\n")[2]
+    (folder / "bin/torchrun").write_text(f"#!{folder}/bin/python\n{launcher}")
+    (folder / "bin/torchrun").chmod(0o755)
+    job = sandbox.write(
+        "train.py",
+        """
+        import torch, torch.distributed as dist
+        dist.init_process_group("gloo")
+        dist.barrier()
+        if dist.get_rank() == 1:
+            torch.ones(2, 3) @ torch.ones(2, 3)
+        dist.barrier()
+        """,
+    )
+    verdict = f"rank 1 raised RuntimeError at {job}:"
+    clean = dict.fromkeys(["RANKTRACE_DIR", "PYTHONPATH"]) | {"PATH": f"{folder}/bin:{os.defpath}"}
+
+    def run(line):
+        return sandbox.run(["bash", "-c", line], preload=False, env=clean)
+
+    # This may compile the adapter, which takes longer than a job may.
+    assert call(folder / "bin/ranktrace", "path", "--python", folder / "bin/python")
+    blocks = re.findall(r"(?s)```sh\n(.*?)```", (ROOT / "docs/guide/start.md").read_text())
+    results = {line: run(line) for line in "".join(blocks).splitlines()}
+    assert len(results) >= 6
+    for line, result in results.items():
+        assert result.status == int("torchrun" in line or " report " in line), result.output
+        if result.status and ">" not in line:
+            assert HEADLINE + verdict in result.output, result.output
+            assert "fallback" not in result.output
+    assert verdict in (sandbox.folder / "failure.html").read_text()
+    assert verdict in run("ranktrace report job.bundle").output
 
 
 def test_the_wheel_is_for_any_python_3_and_carries_its_licences(wheel):

@@ -8,7 +8,7 @@ import time
 import pytest
 
 from cluster_harness import ADDRESSES, NODES
-from harness import HEADLINE, JOBS, PYTHON, ROOT, Result, marked_lines, wait_for
+from harness import HEADLINE, JOBS, PYTHON, ROOT, Result, marked_lines, ranktrace, wait_for
 
 JOB = JOBS / "torch_nodes.py"
 NOTICE = "[ranktrace]: notice: "
@@ -130,6 +130,15 @@ def test_a_hang_is_proved_and_shown_by_the_culprits_own_node(job):
     assert "ending the job with status 86" in job.log_of("node-a")
     assert "[rank2]:     dist.broadcast(is_told, 0)" in job.log_of("node-c")
     assert "dist.broadcast" not in job.log_of("node-a")
+
+    # A bundle of the leader alone has the verdict, and the culprit's node adds the source.
+    bundle = job.sandbox.folder / "job.bundle"
+    for name, has_source in (("node-a", False), ("node-c", True)):
+        with bundle.open("a") as file:
+            file.write(ranktrace("collect", job.saved_on(name)).stdout)
+        report = ranktrace("report", bundle).stdout
+        assert headlines(report) == headlines(result.output), report
+        assert ("dist.broadcast(is_told, 0)" in report) == has_source, report
 
 
 def test_a_healthy_job_writes_nothing_to_the_store_while_it_runs(job):

@@ -50,7 +50,9 @@ def test_includes_run_the_way_that_the_architecture_gives():
 
 
 def test_the_layers_of_the_analysis_run_one_way():
-    layers = re.findall(r"(?m)^\| `analysis/(\w+)/` \|", prose_of(ROOT / "docs/internals/architecture.md"))
+    layers = re.findall(
+        r"(?m)^\| `analysis/(\w+)/` \|", prose_of(ROOT / "docs/internals/architecture.md")
+    )
     assert set(layers) == {path.name for path in (ROOT / "analysis").iterdir() if path.is_dir()}
     for index, layer in enumerate(layers):
         for file in (ROOT / "analysis" / layer).rglob("*.*"):
@@ -58,7 +60,9 @@ def test_the_layers_of_the_analysis_run_one_way():
             assert set(included) <= set(layers[: index + 1]), file
 
 
-@pytest.mark.parametrize("page", ["architecture.md", "testing.md", "gpu-check.md", "performance.md"])
+@pytest.mark.parametrize(
+    "page", ["architecture.md", "testing.md", "gpu-check.md", "performance.md"]
+)
 def test_every_path_that_a_page_names_exists(page):
     folders = "|".join([*folders_and_what_they_use(), "tests", "scripts"])
     paths = re.findall(rf"`((?:{folders})/[\w./*-]*)`", prose_of(ROOT / "docs/internals" / page))

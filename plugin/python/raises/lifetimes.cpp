@@ -42,16 +42,15 @@ Session* session_of_watch() {
   return session == current_session() ? session : nullptr;
 }
 
-Birth birth_now(const Session& session) {
+[[gnu::always_inline]] inline Birth birth_now(const Session& session) {
   return {session.writer.position(),
           record::shared(session.header().interpreter.steps.count).load(), quick_clock.now(),
           thread_id()};
 }
 
 void forget(size_t index) {
-  std::move(watch.lives.begin() + index + 1, watch.lives.begin() + watch.life_count,
-            watch.lives.begin() + index);
-  --watch.life_count;
+  for (--watch.life_count; index < watch.life_count; ++index)
+    watch.lives[index] = watch.lives[index + 1];
 }
 
 void record_living(Session& session, Life& life) {
