@@ -62,9 +62,8 @@ def compare(measure: str, ours: Figure, peer_name: str, peer: Figure, limit: flo
     if limit is None:
         return line
     noise = math.hypot(ours.noise or 0, limit * (peer.noise or 0))
-    return replace(
-        line, target=f"ratio ≤ {limit:g}", is_met=judge(ours.value, noise, limit * peer.value)
-    )
+    is_met = judge(ours.value, noise, limit * peer.value) if peer.value > 0 else None
+    return replace(line, target=f"ratio ≤ {limit:g}", is_met=is_met)
 
 
 def bound(measure: str, ours: Figure, limit: float) -> Line:

@@ -43,6 +43,7 @@ def test_a_tiny_run_gives_a_table(row, lines):
 def test_noise_above_the_limit_gives_no_result():
     assert bound("start", Figure(-259, "ms", noise=862), 20).cells()[-1] == "not resolved"
     assert bound("start", Figure(900, "ms", noise=30), 20).cells()[-1] == "not met"
+    assert compare("call", Figure(-9, "ns"), "Peer", Figure(-8, "ns"), 0.25).is_met is None
 
 
 def test_an_unknown_row_is_refused():

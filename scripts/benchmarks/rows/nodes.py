@@ -61,7 +61,7 @@ def measure(lab: Lab) -> Iterator[Line]:
         return Figure.of((hang_once(lab, fault, nodes, 4 // nodes) for _ in runs), "s")
 
     yield bound("From a mismatch to its verdict, on one node", delay("mismatch", 1, 6), 0.5)
-    yield Line("The same on two nodes, through their store", str(delay("mismatch", 2, 3)))
+    yield bound("The same on two nodes, through their store", delay("mismatch", 2, 3), 0.5)
     yield Line("From a deadlock on two nodes to its verdict", str(delay("deadlock", 2, 3)))
 
 
