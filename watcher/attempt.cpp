@@ -178,6 +178,8 @@ bool Attempt::is_for_leader(const Diagnosis& finding) const {
 
 void Attempt::look_for_venue() {
   using Need = VenueFinder::Need;
+  // The nodes may have met before any rank of this one failed.
+  if (ranks_.has_failure()) venues_.tell_launcher();
   if (has_company() || (member_ && member_->is_in_store())) return;
   auto venue = venues_.find(ranks_.has_failure() ? Need::failure
                             : has_trouble_       ? Need::trouble

@@ -19,7 +19,6 @@ struct KeptCall {
 
 struct Spell {
   KeptCall first;
-  uint64_t source = 0;
   uint64_t count = 0;
   uint64_t last_sequence = 0;
   uint64_t first_check = 0;

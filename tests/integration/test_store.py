@@ -131,14 +131,14 @@ def test_a_hang_is_proved_and_shown_by_the_culprits_own_node(job):
     assert "[rank2]:     dist.broadcast(is_told, 0)" in job.log_of("node-c")
     assert "dist.broadcast" not in job.log_of("node-a")
 
-    # A bundle of the leader alone has the verdict, and the culprit's node adds the source.
+    # A bundle of the leader alone has the verdict, and the culprit's node adds the rest.
     bundle = job.sandbox.folder / "job.bundle"
-    for name, has_source in (("node-a", False), ("node-c", True)):
+    for name, is_summary in (("node-a", True), ("node-c", False)):
         with bundle.open("a") as file:
             file.write(ranktrace("collect", job.saved_on(name)).stdout)
         report = ranktrace("report", bundle).stdout
         assert headlines(report) == headlines(result.output), report
-        assert ("dist.broadcast(is_told, 0)" in report) == has_source, report
+        assert ("node-c has the full report" in report) == is_summary, report
 
 
 def test_a_healthy_job_writes_nothing_to_the_store_while_it_runs(job):

@@ -50,8 +50,10 @@ def test_a_crash_gets_one_verdict_that_knows_all_nodes(sandbox, start, mpi):
     assert len(list(sandbox.records.glob("job-*"))) == 1
 
 
-def test_a_killed_rank_reaches_a_distant_launcher(sandbox, start):
-    start("killed").wait(60)
+@pytest.mark.parametrize("way", ["killed", "killed_late"])
+def test_a_killed_rank_reaches_a_distant_launcher(sandbox, start, way):
+    """In the late case, the nodes have met before the failure."""
+    start(way, RANKTRACE_STALL_SECONDS=2).wait(60)
     assert f"{HEADLINE}rank 3 was killed from outside" in sandbox.output()
 
 

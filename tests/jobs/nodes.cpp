@@ -35,7 +35,8 @@ int main(int count, char** words) {
   }
   if (rank == 3) {
     if (way == "crash") raise(SIGSEGV);  // <- crash
-    if (way == "killed") raise(SIGKILL);
+    if (way == "killed_late") sleep(5);
+    if (way == "killed" || way == "killed_late") raise(SIGKILL);
     if (way == "stuck") sleep(100);  // <- stuck
     if (way == "slow") sleep(3);
     if (way == "mismatch") MPI_Bcast(&value, 1, MPI_INT, 0, MPI_COMM_WORLD);  // <- mismatch

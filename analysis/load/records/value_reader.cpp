@@ -24,7 +24,6 @@ KeptCall read_call(const format::KeptCall& raw, Arena& arena, LaterParts& later)
 
 Spell read_spell(const format::Spell& raw, Arena& arena, LaterParts& later) {
   Spell spell{.first = read_call(raw.first, arena, later),
-              .source = raw.source,
               .count = raw.count,
               .last_sequence = raw.last_sequence,
               .first_check = raw.first_check,

@@ -25,10 +25,10 @@ bool works_on_gpus(const Job& job) {
                              [](const Record& rank) { return !rank.gpu.checkpoints.empty(); });
 }
 
-std::optional<Finding> steady_straggler(const Job& job, const Waiting& waiting,
+std::optional<Finding> steady_straggler(const Job& job, const std::optional<Waiting>& waiting,
                                         const StragglerBar& bar) {
-  if (auto on_gpu = gpu_straggler_above(job, bar)) return on_gpu;
-  const auto delay = find_steady_delay(job, waiting, bar);
+  if (auto on_gpu = gpu_straggler_above(job, bar); on_gpu || !waiting) return on_gpu;
+  const auto delay = find_steady_delay(job, *waiting, bar);
   // A GPU may work on while it waits for an early receive. So ranks that share a group are compared
   // by their waits in that group alone, as above.
   if (!delay || (works_on_gpus(job) && delay->loss.cause != Cause::stage &&
@@ -68,7 +68,7 @@ Outcome find_straggler(const Evidence& evidence) {
                            [](const Finding* each) { return each->kind == Kind::interrupted; }))
     return {};
   const auto waiting = waiting_of(job);
-  auto finding = waiting ? steady_straggler(job, *waiting, {}) : gpu_straggler_above(job, {});
+  auto finding = steady_straggler(job, waiting, {});
   if (!finding && waiting && std::ssize(job.ranks) == job.world_size)
     finding = moving_straggler(*waiting, {});
   if (!finding) return {};
@@ -80,8 +80,7 @@ Outcome find_straggler(const Evidence& evidence) {
 }
 
 bool has_straggler(const Job& job, const StragglerBar& bar) {
-  const auto waiting = waiting_of(job);
-  return waiting && steady_straggler(job, *waiting, bar);
+  return steady_straggler(job, waiting_of(job), bar).has_value();
 }
 
 }  // namespace ranktrace::analysis

@@ -84,7 +84,8 @@ std::unique_ptr<Venue> VenueFinder::find_store() {
   }
   // A rank that has got past its first operation has been there.
   const auto has_begun = [](const auto& entry) { return entry.second.header->operation_count > 1; };
-  if (store_->is_closed() && !store_->has_answered() && std::ranges::any_of(ranks_.by_number(), has_begun))
+  if (store_->is_closed() && !store_->has_answered() &&
+      std::ranges::any_of(ranks_.by_number(), has_begun))
     ranks_.note_store_loss(format::StoreLoss::closed);
   if (!seat_) return nullptr;
   // This also shows that a store which had fallen silent is back.
@@ -105,6 +106,12 @@ format::StoreLoss VenueFinder::store_loss() const {
                                : format::StoreLoss::silent;
 }
 
+void VenueFinder::tell_launcher() {
+  if (working_folder_.empty() || std::exchange(has_told_launcher_, true)) return;
+  for (const auto& [number, rank] : ranks_.by_number())
+    record::show_folder_to_launcher(rank.header->identity, working_folder_);
+}
+
 std::unique_ptr<Venue> VenueFinder::find_working_folder(Need need) {
   const format::Identity& identity = *ranks_.identity();
   const bool may_meet = identity.job != 0 && ranks_.has_ranks_elsewhere();
@@ -117,10 +124,7 @@ std::unique_ptr<Venue> VenueFinder::find_working_folder(Need need) {
                                : rank->save_folder;
   }
   if (working_folder_.empty()) return nullptr;
-  if (need == Need::failure && !std::exchange(has_told_launcher_, true)) {
-    for (const auto& [number, rank] : ranks_.by_number())
-      record::show_folder_to_launcher(rank.header->identity, working_folder_);
-  }
+  if (need == Need::failure) tell_launcher();
   if (has_offered_folder_ || !may_meet) return nullptr;
 
   // Opening a folder makes an NFS client drop what it has cached of the names in it.

@@ -26,6 +26,9 @@ class VenueFinder {
   // one before.
   std::unique_ptr<Venue> find(Need need);
 
+  // After a failure, shows a launcher on another host the job's place in the working folder.
+  void tell_launcher();
+
   [[nodiscard]] record::format::StoreLoss store_loss() const;
 
  private:
