@@ -117,7 +117,20 @@ def test_a_hang_is_proved_while_the_step_runs_and_collected_with_srun(sandbox, s
     sandbox.finish().assert_blames("mismatch", [3], SOURCE, "mismatch")
 
 
-def test_torchrun_on_each_node_as_the_recipe_has_it(sandbox, slurm):
+@pytest.mark.parametrize("way", ["crash", "mismatch"])
+def test_mpi_needs_only_the_library(sandbox, srun, way):
+    (sandbox.folder / "go").touch()
+    srun(way, RANKTRACE_DIR=None, RANKTRACE_ON_HANG="abort")
+    result = sandbox.finish()
+    result.records = sandbox.folder / "ranktrace-records"
+    result.assert_blames(way, [3], SOURCE, way)
+    assert result.output.count(HEADLINE) == 1 and len(result.report["ranks"]) == 4, result.output
+
+
+@pytest.mark.parametrize(
+    "wrapper", [[RANKTRACE, "run", "--"], ["env", f"LD_PRELOAD={LIBRARY}"]], ids=["run", "preload"]
+)
+def test_torchrun_on_each_node_with_no_common_folder(sandbox, cluster, slurm, wrapper):
     job = sandbox.write(
         "train.py",
         """
@@ -131,10 +144,11 @@ def test_torchrun_on_each_node_as_the_recipe_has_it(sandbox, slurm):
     )
     meeting = ["--rdzv-backend=c10d", "--rdzv-endpoint=node-a:29500", "--rdzv-id=1"]
     torchrun = [ROOT / ".venv/bin/torchrun", "--nnodes=2", "--nproc-per-node=1", *meeting, job]
-    command = slurm("srun", "--nodes=2", "--ntasks-per-node=1", RANKTRACE, "run", "--", *torchrun)
-    result = sandbox.run(command, preload=False, env={"GLOO_SOCKET_IFNAME": "eth0"})
-    result.assert_blames("exception", [1], job)
-    assert len(result.report["ranks"]) == 2
+    options = ["--nodes=2", "--ntasks-per-node=1", f"--chdir={cluster.local}"]
+    settings = {"GLOO_SOCKET_IFNAME": "eth0", "RANKTRACE_DIR": None}
+    result = sandbox.run(slurm("srun", *options, *wrapper, *torchrun), preload=False, env=settings)
+    assert f"{HEADLINE}rank 1 raised ValueError at {job}:" in result.output
+    assert "rank 0 is a victim: it waited for rank 1" in result.output, result.output
 
 
 def test_a_task_that_fails_before_mpi_init(sandbox, slurm):
