@@ -123,7 +123,7 @@ class Watcher {
     attempt_.refresh_metrics();
     if (is_over() || !schedule_.is_due(attempt_.ranks().has_events(),
                                        attempt_.ranks().newest_quiet(timing::kQuietRank),
-attempt_.ranks().seems_mismatched()))
+                                       attempt_.ranks().seems_mismatched()))
       return;
 
     const int64_t start = common::read_clock(CLOCK_THREAD_CPUTIME_ID);

@@ -99,7 +99,8 @@ LiveHeader::LiveHeader(const Path& path) {
   header_ = reinterpret_cast<format::Header*>(&mapping_[header.offset]);
   control_ = reinterpret_cast<format::Control*>(&mapping_[control.offset]);
   if (groups.item_size == sizeof(format::Group) && can_hold<format::Group>(groups)) {
-    groups_ = {reinterpret_cast<format::Group*>(&mapping_[groups.offset]), groups.size / groups.item_size};
+    groups_ = {reinterpret_cast<format::Group*>(&mapping_[groups.offset]),
+               groups.size / groups.item_size};
   }
 }
 

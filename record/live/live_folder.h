@@ -86,7 +86,8 @@ bool has_watcher(std::string_view folder);
 // Asks the watcher to look at the records again.
 void ring_bell(std::string_view folder);
 
-// The header, the control page and the groups of a live record, to be read or marked by another process.
+// The header, the control page and the groups of a live record, to be read or marked by another
+// process.
 class LiveHeader {
  public:
   explicit LiveHeader(const common::Path& path);

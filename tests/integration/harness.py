@@ -202,7 +202,7 @@ class Sandbox:
         return Result(status, self.output(), self.records)
 
     def wait_for_launcher(self):
-        """Ends an Open MPI launcher that outlives its ranks; docs/internals/testing.md has the race."""
+        """Ends an Open MPI launcher that outlives its ranks; see docs/internals/testing.md."""
         deadline, outliving = time.monotonic() + TIME_LIMIT, set()
         while time.monotonic() < deadline:
             with contextlib.suppress(subprocess.TimeoutExpired):

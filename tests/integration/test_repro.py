@@ -6,7 +6,7 @@ The GPU jobs get theirs from scripts/gpu-check; test_gpu_scripts.py has what nee
 import pytest
 
 from gpu_check.checks import REPROS as GPU_EXPECTED
-from harness import HEADLINE, MPIRUN, REPRO, ROOT, Result
+from harness import HEADLINE, MPIRUN, REPRO, Result
 from repro.runner.jobs import all_jobs
 from repro_verdicts import EXPECTED, SOURCES
 

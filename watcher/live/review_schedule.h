@@ -1,5 +1,6 @@
-// When the watcher reads a running job's records: at once when a rank falls quiet or two seem to disagree, and over time
-// for two thirds of 1% of a core at most; for half of that while all ranks get on.
+// When the watcher reads a running job's records: at once when a rank falls quiet or two seem to
+// disagree, and over time for two thirds of 1% of a core at most; for half of that while all ranks
+// get on.
 #pragma once
 
 #include <cstdint>

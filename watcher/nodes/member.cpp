@@ -68,7 +68,8 @@ bool Member::look_for_company() {
 
 // Only in RANKTRACE_DIR do the nodes show up before their ranks can fail together.
 bool Member::expects_company() const {
-  return !venue_->is(Venue::Kind::shared_folder) && !is_cut_off_ && common::now() - start_time_ < timing::kHoldForOtherNodes;
+  return !venue_->is(Venue::Kind::shared_folder) && !is_cut_off_ &&
+         common::now() - start_time_ < timing::kHoldForOtherNodes;
 }
 
 bool Member::wait_for_company(bool has_failure) {

@@ -178,7 +178,9 @@ void keep_latest(std::vector<Item>& items, size_t count) {
 // These tables would take many times the room of the operations that a large job can afford.
 void keep_what_is_affordable(Record& record, uint32_t history) {
   constexpr uint32_t kEnoughForStraggler = 32;
-  if (record.identity.world_size <= record::kMostRanksReadInFull || history == record::kWholeHistory) return;
+  if (record.identity.world_size <= record::kMostRanksReadInFull ||
+      history == record::kWholeHistory)
+    return;
   keep_latest(record.pace.moments, std::max(history, kEnoughForStraggler));
   keep_latest(record.gpu.checkpoints, std::max(history, kEnoughForStraggler));
   if (record.gpu.fault) return;
