@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <optional>
 #include <regex>
+#include <vector>
 
 #include "common/process.h"
 #include "common/timing.h"

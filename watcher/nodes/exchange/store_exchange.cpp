@@ -66,14 +66,14 @@ std::optional<Seat> take_seat(TcpStore& store, int node, int world_size, uint64_
   auto latest = store.read(latest_key);
   for (int tries = 0; latest && tries < kMaxTries; ++tries) {
     Seat seat{node, world_size, leading_count(*latest)};
-    const auto holder = store.swap(seat.key(fmt::format("node/{}", node)), "", own);
+    const auto holder = store.compare_and_set(seat.key(fmt::format("node/{}", node)), "", own);
     const auto closed = store.read(seat.key("closed"));
     if (!holder || !closed) return std::nullopt;
     if (*holder != own || !closed->empty()) {
-      latest = store.swap(latest_key, *latest, std::to_string(seat.attempt + 1));
+      latest = store.compare_and_set(latest_key, *latest, std::to_string(seat.attempt + 1));
       continue;
     }
-    const auto first = store.swap(seat.key("first"), "", own);
+    const auto first = store.compare_and_set(seat.key("first"), "", own);
     if (!first) return std::nullopt;
     seat.meeting = common::mix_text(seat.attempt, *first) | 1U;
     seat.is_first = *first == own;
@@ -143,7 +143,7 @@ std::optional<bool> StoreExchange::has_other_node() {
 
 bool StoreExchange::claim_term(uint32_t term) {
   const std::string claim = fmt::format("{} {}", term, seat_.node);
-  return store_.swap(seat_.key("term"), last_term_, claim) == claim;
+  return store_.compare_and_set(seat_.key("term"), last_term_, claim) == claim;
 }
 
 bool StoreExchange::write_round(const Round& round) {

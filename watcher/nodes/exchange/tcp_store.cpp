@@ -6,6 +6,7 @@
 #include <poll.h>
 #include <sys/socket.h>
 
+#include <algorithm>
 #include <thread>
 
 #include "record/bytes.h"
@@ -68,8 +69,9 @@ std::optional<std::string> TcpStore::read(const std::string& key) {
   return values ? std::optional(std::move(values->front())) : std::nullopt;
 }
 
-std::optional<std::string> TcpStore::swap(std::string_view key, std::string_view expected,
-                                          std::string_view desired) {
+std::optional<std::string> TcpStore::compare_and_set(std::string_view key,
+                                                     std::string_view expected,
+                                                     std::string_view desired) {
   if (!is_ready()) return std::nullopt;
   ask(Query::compare_set, {key, expected, desired});
   auto values = complete(timing::kStorePatience);

@@ -36,8 +36,8 @@ class TcpStore {
   std::optional<std::string> read(const std::string& key);
 
   // Sets the key if its value is `expected`, and gives the value that it then has.
-  std::optional<std::string> swap(std::string_view key, std::string_view expected,
-                                  std::string_view desired);
+  std::optional<std::string> compare_and_set(std::string_view key, std::string_view expected,
+                                             std::string_view desired);
   bool write(std::string_view key, std::string_view value);
   bool append(std::string_view key, std::string_view value);
 
