@@ -117,6 +117,11 @@ def package(installed):
     return folder
 
 
+def commands_of_guide(page):
+    blocks = re.findall(r"(?s)```sh\n(.*?)```", (ROOT / "docs/guide" / page).read_text())
+    return "".join(blocks).splitlines()
+
+
 @pytest.mark.parametrize("source", ["wheel", "git_url"])
 def test_a_new_installation_runs_the_guides_commands(sandbox, request, source):
     folder = sandbox.folder / "venv"
@@ -128,7 +133,7 @@ def test_a_new_installation_runs_the_guides_commands(sandbox, request, source):
     launcher = (ROOT / ".venv/bin/torchrun").read_text().partition("\n")[2]
     (folder / "bin/torchrun").write_text(f"#!{folder}/bin/python\n{launcher}")
     (folder / "bin/torchrun").chmod(0o755)
-    job = sandbox.write(
+    sandbox.write(
         "train.py",
         """
         import torch, torch.distributed as dist
@@ -139,7 +144,7 @@ def test_a_new_installation_runs_the_guides_commands(sandbox, request, source):
         dist.barrier()
         """,
     )
-    verdict = f"rank 1 raised RuntimeError at {job}:"
+    verdict = "rank 1 raised RuntimeError at train.py:5"
     clean = dict.fromkeys(["RANKTRACE_DIR", "PYTHONPATH"]) | {"PATH": f"{folder}/bin:{os.defpath}"}
 
     def run(line):
@@ -147,8 +152,7 @@ def test_a_new_installation_runs_the_guides_commands(sandbox, request, source):
 
     # This may compile the adapter, which takes longer than a job may.
     assert call(folder / "bin/ranktrace", "path", "--python", folder / "bin/python")
-    blocks = re.findall(r"(?s)```sh\n(.*?)```", (ROOT / "docs/guide/start.md").read_text())
-    results = {line: run(line) for line in "".join(blocks).splitlines()}
+    results = {line: run(line) for line in commands_of_guide("start.md")}
     assert len(results) >= 6
     for line, result in results.items():
         assert result.status == int("torchrun" in line or " report " in line), result.output
@@ -157,6 +161,28 @@ def test_a_new_installation_runs_the_guides_commands(sandbox, request, source):
             assert "fallback" not in result.output
     assert verdict in (sandbox.folder / "failure.html").read_text()
     assert verdict in run("ranktrace report job.bundle").output
+
+    job = sandbox.folder / "train.py"
+    job.write_text(
+        job.read_text().replace(
+            "torch.ones(2, 3) @ torch.ones(2, 3)", "dist.recv(torch.ones(1), 0)"
+        )
+    )
+    launch = "ranktrace run -- torchrun --nproc-per-node 2 train.py"
+    sandbox.start(["bash", "-c", launch], preload=False, env=clean)
+    sandbox.wait_for_output(HEADLINE)
+    environment = {"PATH": clean["PATH"], "RANKTRACE_LIVE_DIR": sandbox.live}
+    for line in commands_of_guide("hangs.md"):
+        shown = subprocess.run(
+            line,
+            shell=True,
+            env=environment,
+            capture_output=True,
+            text=True,
+            timeout=60,
+            check=False,
+        )
+        assert "train.py:5" in shown.stdout, shown
 
 
 def test_the_wheel_is_for_any_python_3_and_carries_its_licences(wheel):
