@@ -87,6 +87,17 @@ void add_missing_storage(RankReport& report, Symbolizer& symbolizer) {
                                      describe_missing_storage(*operation)));
 }
 
+// Whether `error` came from a library's handler of `handled`, with none of the user's code between.
+bool is_from_library_handler(const Explanation& error, const Explanation& handled) {
+  if (handled.relation != kWhileHandling || handled.trace.empty()) return false;
+  const Frame& catcher = handled.trace.front();
+  const Frame* own = innermost_user_frame(error.trace);
+  return own != nullptr &&
+         std::any_of(own + 1, error.trace.data() + error.trace.size(), [&](const Frame& frame) {
+           return frame.file == catcher.file && frame.function == catcher.function;
+         });
+}
+
 void add_errors(const Job& job, const Error& error, RankReport& report, Symbolizer& symbolizer) {
   const Record& rank = *report.rank;
   report.errors = explain(rank, error, symbolizer);
@@ -100,9 +111,11 @@ void add_errors(const Job& job, const Error& error, RankReport& report, Symboliz
   if (is_leaving(report.errors.front()) && report.errors.size() > 1) {
     take_location(report, innermost_user_frame(report.errors[1].trace));
   }
-  // Nor is one that only wraps an exception in another.
+  // Nor is one that only wraps an exception in another, or a library's that fails in turn.
   auto root = report.errors.begin();
-  while (root + 1 != report.errors.end() && is_wrapped(*(root + 1))) ++root;
+  while (root + 1 != report.errors.end() &&
+         (is_wrapped(root[1]) || is_from_library_handler(*root, root[1])))
+    ++root;
   for (; root != report.errors.begin(); --root)
     take_location(report, innermost_user_frame(root->trace));
   for (const Explanation& each : report.errors)

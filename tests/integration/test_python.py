@@ -111,6 +111,36 @@ def test_a_handler_that_exits_shows_what_it_caught(sandbox, version):
     assert "while handling KeyError: naïve" in result.text()
 
 
+@pytest.mark.parametrize(("clean_up", "mark"), [("int", "first"), ("close", "second")])
+def test_a_librarys_handler_that_fails_is_not_the_place(sandbox, clean_up, mark):
+    (sandbox.folder / "site-packages").mkdir()
+    sandbox.write(
+        "site-packages/trainer.py",
+        """
+        def fit(step, clean_up):
+            try:
+                step()
+            except KeyError:
+                clean_up("log")
+        """,
+    )
+    source, result = run_script(
+        sandbox,
+        MPI
+        + f"""
+        import sys
+        sys.path.append("site-packages")
+        import trainer
+        def step():
+            raise KeyError("label")  # <- first
+        def close(name):
+            raise ValueError(name)  # <- second
+        trainer.fit(step, {clean_up})
+        """,
+    )
+    result.assert_blames("exception", [0], source, mark)
+
+
 @pytest.mark.parametrize("version", [*KNOWN, UNKNOWN])
 def test_failure_before_any_import(sandbox, version):
     text = "import not_installed_on_this_node  # <- cause\n"
