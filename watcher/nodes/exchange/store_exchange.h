@@ -8,8 +8,8 @@
 //       closed             so does any that comes after a node has ended
 //       first, second      the first node's word, and a sign that it is not alone
 //       nodes, ended       lists of nodes
-//       answers/R          a list of nodes, each with a round that it has answered; R is that
-//       modulo 4 round, term, alarm-..., outcome
+//       answers/R          a list of nodes, each with a round that it has answered (R modulo 4)
+//       round, term, alarm-..., outcome
 #pragma once
 
 #include "watcher/nodes/exchange/exchange.h"
