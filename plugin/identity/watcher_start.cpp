@@ -16,6 +16,10 @@
 #include "plugin/identity/process_facts.h"
 #include "record/live/live_folder.h"
 
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/asan_interface.h>
+#endif
+
 // ThreadSanitizer takes every call of clone for a fork, and would reset itself in the rank's
 // memory.
 extern "C" int clone_unseen(int (*main)(void*), void* stack_top, int flags, void* argument,
@@ -76,6 +80,14 @@ void start_under_go_between(Plan& plan, char* stack_top) {
     common::wait_until(timing::kDay, [&] { return plan.has_started.load(); });
 }
 
+void unmap_stacks(void* memory, size_t size) {
+#ifdef __SANITIZE_ADDRESS__
+  // The frames that ended in an exec have left their red zones, which would outlast the mapping.
+  __asan_unpoison_memory_region(memory, size);
+#endif
+  munmap(memory, size);
+}
+
 }  // namespace
 
 Path watcher_command() {
@@ -108,7 +120,7 @@ void start_watcher(const Path& folder) {
   if (bell)
     (plan.parent_stays ? start_under_go_between : start_as_orphan)(plan, stacks + 2 * kStackSize);
   pthread_sigmask(SIG_SETMASK, &before, nullptr);
-  if (!plan.parent_stays) munmap(memory, size);
+  if (!plan.parent_stays) unmap_stacks(memory, size);
 }
 
 }  // namespace ranktrace::plugin

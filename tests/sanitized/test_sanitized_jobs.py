@@ -62,6 +62,11 @@ def test_a_healthy_job(sandbox, programs, habit):
     assert run(sandbox, programs["habits"], habit) == (0, "healthy", [])
 
 
+def test_the_start_of_the_watcher_leaves_no_red_zones_behind(sandbox):
+    program = sandbox.compile(JOBS / "checks_unmapping.cpp", "-rdynamic", "-DOMPI_SKIP_MPICXX")
+    assert run(sandbox, program) == (0, "healthy", [])
+
+
 @pytest.mark.parametrize(
     ("ending", "status", "kind"),
     [
