@@ -67,6 +67,8 @@ int collect_command(const CollectOptions& options) {
 
   const std::vector<std::string> paths = options.paths.empty() ? usual_places() : options.paths;
   const Job job = analysis::load_job(paths, {.history = 0});
+  for (const analysis::UnreadableFile& file : job.unreadable)
+    report::warn(fmt::format("{}: {}", file.path, file.reason));
   if (job.ranks.empty()) {
     report::warn(
         fmt::format("{} has no readable record in {}", host_name(), fmt::join(paths, ", ")));

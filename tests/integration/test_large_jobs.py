@@ -65,3 +65,16 @@ def test_a_bundle_gives_the_same_verdict_however_it_was_saved(tmp_path):
     (tmp_path / "cut").write_text("\n".join(lines[:-1]))
     refused = ranktrace("report", tmp_path / "cut")
     assert refused.returncode == 2 and "lines are missing or damaged" in refused.stderr
+
+
+def test_collect_names_each_file_that_it_leaves_out(tmp_path):
+    generate(tmp_path / "job", "mismatch", ranks=128)
+    record = sorted((tmp_path / "job").iterdir())[0]
+    record.write_bytes(record.read_bytes()[:100])
+    (tmp_path / "job/summaries.bundle").write_text(
+        "\n".join(ranktrace("collect", tmp_path / "job").stdout.splitlines()[:-1])
+    )
+    collected = ranktrace("collect", tmp_path / "job")
+    assert collected.returncode == 0
+    assert f"{record}: " in collected.stderr
+    assert "summaries.bundle: lines are missing or damaged" in collected.stderr
