@@ -35,7 +35,7 @@ uint64_t count_failed_operations(const Job& job) {
 // The job's store ends with its launcher too, and in a container so does this watcher.
 bool is_losing_log(const Job& job) {
   const analysis::Record& first = job.ranks.front();
-  return spans_nodes(job) && has_failed_rank(job) &&
+  return job.spans_nodes() && has_failed_rank(job) &&
          (is_abrupt(first.identity.launcher) || first.is_summary());
 }
 
@@ -153,8 +153,8 @@ void Announcer::note_printed_report(const report::RankReport& report) {
 
 // The nodes of a job end one by one, and each changes the verdict's details.
 bool Announcer::is_printed(const Job& job, const Verdict& verdict, const Text& text) const {
-  return spans_nodes(job) ? printed_verdict_.starts_with(report::render_headline(verdict).plain())
-                          : printed_verdict_ == text.plain();
+  return job.spans_nodes() ? printed_verdict_.starts_with(report::render_headline(verdict).plain())
+                           : printed_verdict_ == text.plain();
 }
 
 Text Announcer::conclude(const Job& job, const Diagnosis& finding, bool repeat) {

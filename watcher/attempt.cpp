@@ -162,7 +162,7 @@ Text Attempt::review() {
       !has_company() && ranks_.has_ranks_elsewhere() && shows_lasting_trouble(job, finding);
   if (member_) member_->consider(job, finding);
   // In a container, this watcher may not live to hear the leader.
-  if (has_company() && member_->is_in_store() && !finding.culprits.empty() &&
+  if (has_company() && !member_->venue().outlives_ranks() && !finding.culprits.empty() &&
       fleet_.wants_stand_in(job))
     fleet_.stand_in_for_leader(announcer_.make_verdict(job, finding));
   if (is_for_leader(finding)) return {};
@@ -180,7 +180,7 @@ void Attempt::look_for_venue() {
   using Need = VenueFinder::Need;
   // The nodes may have met before any rank of this one failed.
   if (ranks_.has_failure()) venues_.tell_launcher();
-  if (has_company() || (member_ && member_->is_in_store())) return;
+  if (has_company() || (member_ && member_->venue().is(Venue::Kind::store))) return;
   auto venue = venues_.find(ranks_.has_failure() ? Need::failure
                             : has_trouble_       ? Need::trouble
                             : ranks_.all_dead()  ? Need::last_look
@@ -195,7 +195,7 @@ void Attempt::look_for_venue() {
 void Attempt::part_from_others() {
   last_round_ = member_->round();
   has_led_ = member_->has_led();
-  if (member_->is_in_store() && !last_round_.speech.explains_end)
+  if (member_->venue().is(Venue::Kind::store) && !last_round_.speech.explains_end)
     ranks_.note_store_loss(venues_.store_loss());
   member_.reset();
 }

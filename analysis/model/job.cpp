@@ -33,6 +33,10 @@ const Record* Job::find_cut_off() const {
   return found == ranks.end() ? nullptr : &*found;
 }
 
+bool Job::spans_nodes() const {
+  return std::ranges::any_of(ranks, [](const Record& rank) { return rank.meeting.round != 0; });
+}
+
 bool Job::declares(Gap::Why why) const {
   return std::any_of(declared_gaps.begin(), declared_gaps.end(),
                      [&](const Gap& gap) { return gap.why == why; });

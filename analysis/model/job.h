@@ -51,6 +51,9 @@ struct Job {
   [[nodiscard]] bool declares(Gap::Why why) const;
   [[nodiscard]] std::vector<Gap> gaps() const;  // All that the records lack.
   [[nodiscard]] bool is_imported() const { return !ranks.empty() && ranks.front().is_imported(); }
+
+  // Whether the job was put together from the answers of its nodes.
+  [[nodiscard]] bool spans_nodes() const;
 };
 
 }  // namespace ranktrace::analysis

@@ -97,7 +97,7 @@ void Fleet::conclude(const Job& node) {
 }
 
 void Fleet::share(const Job& job, Outcome outcome) {
-  if (venue_ != nullptr && spans_nodes(job)) venue_->share_outcome(to_text(outcome));
+  if (venue_ != nullptr && job.spans_nodes()) venue_->share_outcome(to_text(outcome));
   adopt(std::move(outcome));
 }
 
@@ -125,7 +125,7 @@ void Fleet::log_event(const Job& job, const Verdict& verdict, bool is_early) {
   if (logged_ && (is_early || logged_->agrees_with(outcome))) return;
   // Nodes that cannot hear each other would all say that the cause is elsewhere.
   const bool is_one_of_many =
-      verdict.culprits.empty() && !spans_nodes(job) && std::ssize(job.ranks) < job.world_size;
+      verdict.culprits.empty() && !job.spans_nodes() && std::ssize(job.ranks) < job.world_size;
   if (is_one_of_many && (logged_ || job.find(0) == nullptr)) return;
   logged_ = outcome;
   events_.apply(start_folder(), [line = render_otlp_line(job, verdict, outcome_.message())](

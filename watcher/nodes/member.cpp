@@ -79,7 +79,7 @@ bool Member::wait_for_company(bool has_failure) {
 }
 
 bool Member::has_word_spread() const {
-  return !is_in_store() || !has_led() ||
+  return venue_->outlives_ranks() || !has_led() ||
          common::now() - last_speech_time_ >=
              timing::kWordSpreads + timing::shortest_listening(setup_.world_size);
 }
@@ -98,7 +98,7 @@ bool Member::do_own_ranks_hang() const {
 }
 
 bool Member::is_told_to_end_job() const {
-  if (!round().ends_job || !is_in_store()) return round().ends_job;
+  if (!round().ends_job || venue_->is_private()) return round().ends_job;
   return setup_.ends_job_on_hang && has_word_spread() &&
          ranks_.newest_quiet(timing::kOwnProofOfHang - timing::kQuietRank) != 0 &&
          do_own_ranks_hang();
@@ -122,7 +122,7 @@ void Member::consider(const analysis::Job& node, const analysis::Diagnosis& find
   nodes::NodeSummary summary = nodes::summarize_node(node, finding);
   if (!is_worth_a_round(finding)) summary.suspicion = {};
   // In a container, this watcher may not live to see the round.
-  if (is_in_store() &&
+  if (!venue_->outlives_ranks() &&
       std::exchange(published_failures_, summary.failure_count) < summary.failure_count)
     venue_->publish(node, analysis::Extent::whole, round().number);
   tell(event::Reviewed{std::move(summary)});
@@ -154,8 +154,8 @@ report::Text Member::conclude(const analysis::Job& node, const analysis::Diagnos
   const bool has_failure = analysis::has_failed_rank(node);
   const bool has_trouble = has_failure || is_worth_a_round(finding);
   // The store may end at any moment now. A healthy job does not load it with a last round.
-  tell(is_in_store() ? event::RanksEnded{has_failure, has_trouble, has_trouble}
-                     : event::RanksEnded{has_failure, has_failure && fleet_.is_on()});
+  tell(venue_->outlives_ranks() ? event::RanksEnded{has_failure, has_failure && fleet_.is_on()}
+                                : event::RanksEnded{has_failure, has_trouble, has_trouble});
   const bool wants_records =
       has_trouble || node.ranks.front().has(record::format::kKeepWhenHealthy);
   if (wants_records && !venue_->keep(live_folder_, round().number)) has_saved_ = false;
@@ -164,8 +164,8 @@ report::Text Member::conclude(const analysis::Job& node, const analysis::Diagnos
     tick();
   }
   ended_node_ = nullptr;
-  if (!coordinator_.has_saved() && is_in_store()) is_cut_off_ = true;
-  if (!coordinator_.has_saved() && !is_in_store()) has_saved_ = false;
+  if (!coordinator_.has_saved() && !venue_->outlives_ranks()) is_cut_off_ = true;
+  if (!coordinator_.has_saved() && venue_->outlives_ranks()) has_saved_ = false;
   if (has_led() && round().verdict.empty() && !has_failure && setup_.do_nodes_join_late) {
     const auto nodes = venue_->exchange().read_attendance();
     if (nodes && std::ranges::all_of(*nodes, &nodes::Attendance::has_ended)) venue_->discard();
@@ -210,7 +210,7 @@ void Member::perform(const task::PrintThroughRank& print) { verdict_for_rank_ = 
 
 void Member::perform(const task::HearSpeech& speech) {
   last_speech_time_ = common::now();
-  if (speech.is_about_own_rank && is_in_store()) {
+  if (speech.is_about_own_rank && !venue_->is_private()) {
     const analysis::Job job = venue_->gather(speech.round, &live_folder_);
     if (!job.ranks.empty())
       text_to_print_ =

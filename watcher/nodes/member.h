@@ -19,7 +19,7 @@ class Member {
   Member& operator=(const Member&) = delete;
   ~Member() { fleet_.set_venue(nullptr); }
 
-  [[nodiscard]] bool is_in_store() const { return venue_->is(Venue::Kind::store); }
+  [[nodiscard]] const Venue& venue() const { return *venue_; }
 
   // Until another node shows up, the venue may not be shared at all.
   [[nodiscard]] bool has_company() const { return coordinator_.has_company(); }

@@ -1,8 +1,6 @@
 // Where the nodes of a job meet: an exchange for their messages, and a place for their answers.
 #pragma once
 
-#include <algorithm>
-
 #include "analysis/load/summary/summary.h"
 #include "analysis/model/job.h"
 #include "watcher/nodes/exchange/exchange.h"
@@ -14,13 +12,20 @@ class Venue {
   enum class Kind {
     shared_folder,   // RANKTRACE_DIR. The nodes are there from the start.
     working_folder,  // They come only on trouble, and a job that ends well leaves nothing behind.
-    store,           // Anybody may read and write it, so it gets summaries and is not trusted.
+    store,           // The job's TCPStore.
   };
 
   Venue(Kind kind, std::string job_folder) : kind_(kind), job_folder_(std::move(job_folder)) {}
   virtual ~Venue() = default;
 
   [[nodiscard]] bool is(Kind kind) const { return kind_ == kind; }
+
+  // Whether only the job's user can read and write it. If not, it gets summaries in place of
+  // records, and its word alone ends no job.
+  [[nodiscard]] bool is_private() const { return kind_ != Kind::store; }
+
+  // If it does not, what is to be said must be said while the ranks live.
+  [[nodiscard]] bool outlives_ranks() const { return kind_ != Kind::store; }
 
   // Where the job's records are saved.
   [[nodiscard]] const std::string& job_folder() const { return job_folder_; }
@@ -50,10 +55,5 @@ class Venue {
   Kind kind_;
   std::string job_folder_;
 };
-
-// Whether the job was put together from the answers of its nodes.
-inline bool spans_nodes(const analysis::Job& job) {
-  return std::ranges::any_of(job.ranks, [](const auto& rank) { return rank.meeting.round != 0; });
-}
 
 }  // namespace ranktrace::watcher
