@@ -16,6 +16,13 @@ function(ranktrace_fit_targets_to_sanitizers)
     TARGET_DIRECTORY ranktrace ranktrace_plugin
     PROPERTIES COMPILE_OPTIONS "-O1;-fno-sanitize=all" SKIP_PRECOMPILE_HEADERS ON)
   target_compile_definitions(ranktrace_plugin PRIVATE RANKTRACE_IS_SANITIZED)
+  # The checks at each use of a pointer take a third of the time to compile. They are kept for the
+  # code that runs in a rank or decodes records.
+  foreach(target ranktrace_cli ranktrace_report ranktrace_watcher unit_tests fuzz)
+    if(TARGET ${target})
+      target_compile_options(${target} PRIVATE -fno-sanitize=null,alignment,vptr,pointer-overflow)
+    endif()
+  endforeach()
   # Nearly all of this is CLI11.
   set_source_files_properties(${PROJECT_SOURCE_DIR}/cli/main.cpp TARGET_DIRECTORY ranktrace_command
     PROPERTIES COMPILE_OPTIONS "-g0;-fno-sanitize=all")

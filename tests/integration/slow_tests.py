@@ -22,7 +22,7 @@ PATTERNS = {
         test_nodes_that_share_no_folder*
     """,
     "test_foreign_programs.py": "* !test_mpi4py_benchmarks*",
-    "test_frameworks.py": "test_calls_on_a_back_end* !*[current-1]",
+    "test_frameworks.py": "test_calls_on_a_back_end* !*[current-1] test_healthy[trainer]",
     "test_fuzz.py": "test_every_reader_survives_damaged_input",
     "test_gpu_check_simulated.py": "*",
     "test_gpu_doubles.py": "test_under_torch*",
@@ -69,8 +69,8 @@ PATTERNS = {
     "test_python.py": "*3.10* *3.11* *3.13* *3.14* *3.15* test_an_unknown_version*",
     "test_recipes.py": "test_accelerate_launch test_lightning*",
     "test_repro.py": """
-        test_verdict[* !*-openmpi] !*-mpich] !*[evaluation_error] !*[oom_skips_step]
-        !*[early_stop_on_one_rank] !*[skipped_new_group] *[mpi_slow*-mpich]
+        test_verdict[* !*-openmpi] !*-mpich] !*[evaluation_error] !*[skipped_new_group]
+        *[mpi_slow*-mpich]
     """,
     "test_simulator.py": "test_torch_moves_data[lazy] test_torch_moves_data[2.11]",
     "test_slowness.py": "test_a_slow_data_loader* test_collections* test_a_slow_stage_on_gpus",
