@@ -61,12 +61,10 @@ int synchronize(const RuntimeCall& call, std::optional<uint64_t> stream, Argumen
   RANKTRACE_CUDA(cudaStreamQuery##suffix, poll, (Stream stream),                                \
                  synchronize(call, stream_key(stream, per_thread), stream))
 
-// NOLINTBEGIN(bugprone-reserved-identifier)
 RANKTRACE_STREAM_HOOKS(, false)
 RANKTRACE_STREAM_HOOKS(_ptsz, true)
 RANKTRACE_CUDA(__cudaGetKernel, probe, (void** handle, const void* function),
                get_kernel(call, handle, function))
-// NOLINTEND(bugprone-reserved-identifier)
 RANKTRACE_CUDA(cudaDeviceSynchronize, setup, (), synchronize(call, std::nullopt))
 
 }  // namespace ranktrace::cuda

@@ -85,6 +85,7 @@ DynamicTables LoadedModule::tables() const {
 
 bool LoadedModule::needs(const LoadedModule& other) const {
   const DynamicTables own = tables();
+  if (own.names == nullptr) return false;
   return std::ranges::any_of(own.entries, [&](const ElfW(Dyn) & entry) {
     return entry.d_tag == DT_NEEDED &&
            common::base_name(own.names + entry.d_un.d_val) == common::base_name(other.name);

@@ -10,11 +10,9 @@
 #include "shape.h"
 
 // Only nvcc sees the declarations of these, in crt/device_functions.h.
-// NOLINTBEGIN(bugprone-reserved-identifier)
 cudaError_t __cudaGetKernel(cudaKernel_t*, const void*);
 cudaError_t __cudaLaunchKernel(cudaKernel_t, dim3, dim3, void**, size_t, cudaStream_t);
 decltype(__cudaLaunchKernel) __cudaLaunchKernel_ptsz;
-// NOLINTEND(bugprone-reserved-identifier)
 
 namespace ranktrace::abi {
 

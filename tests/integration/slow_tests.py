@@ -22,7 +22,7 @@ PATTERNS = {
         test_nodes_that_share_no_folder*
     """,
     "test_foreign_programs.py": "* !test_mpi4py_benchmarks*",
-    "test_frameworks.py": "test_calls_on_a_back_end* !*[current-1] test_healthy[trainer]",
+    "test_frameworks.py": "test_calls_on_a_back_end* test_healthy[trainer]",
     "test_fuzz.py": "test_every_reader_survives_damaged_input",
     "test_gpu_check_simulated.py": "*",
     "test_gpu_doubles.py": "test_under_torch*",
@@ -69,10 +69,9 @@ PATTERNS = {
     "test_python.py": "*3.10* *3.11* *3.13* *3.14* *3.15* test_an_unknown_version*",
     "test_recipes.py": "test_accelerate_launch test_lightning*",
     "test_repro.py": """
-        test_verdict[* !*-openmpi] !*-mpich] !*[evaluation_error] !*[skipped_new_group]
-        *[mpi_slow*-mpich]
+        test_verdict[* !*-openmpi] !*-mpich] !*[evaluation_error] *[mpi_slow*-mpich]
     """,
-    "test_simulator.py": "test_torch_moves_data[lazy] test_torch_moves_data[2.11]",
+    "test_simulator.py": "test_torch_moves_data*",
     "test_slowness.py": "test_a_slow_data_loader* test_collections* test_a_slow_stage_on_gpus",
     "test_slurm.py": "*",
     "test_store.py": "* !test_each_attempt* !test_a_hang_is_proved*",
@@ -83,7 +82,7 @@ PATTERNS = {
     "test_torch_failures.py": """
         * !test_stacked_context_managers[current] !test_compiled[current-eager-run*
         !test_python_and_native_frames_alternate[current] !test_a_python_error_gets_no_older*
-        !test_ranks_started_by_multiprocessing[current-fork] !test_elastic_attempts_are_kept_apart
+        !test_ranks_started_by_multiprocessing[current-fork]
     """,
     "test_torch_nccl_faults.py": """
         * !*however_far*[current-spins] !test_fsdp2*[current-sleeps] !*watchdog*[current-sleeps-0]
@@ -96,7 +95,7 @@ PATTERNS = {
         * !test_legal_programs*[current-sleeps] !test_each_back_end*[current-1]
     """,
     "test_torch_nccl_nodes.py": "*",
-    "test_torch_nccl_parity.py": "* !*[barrier_in_finally-current]",
+    "test_torch_nccl_parity.py": "*",
     "test_torch_tags.py": """
         * !test_adapter[current] !test_fallback_without_a_compiled_adapter[current]
         !test_a_rank_with_the_adapter_agrees_with_one_without[current]

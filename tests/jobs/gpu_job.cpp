@@ -14,7 +14,7 @@
 
 #include "../doubles/gpu/machine.h"
 
-// NOLINTNEXTLINE(bugprone-reserved-identifier): nvcc would generate the calls to it.
+// nvcc would generate the calls to it.
 extern "C" void __cudaRegisterFunction(void**, const char*, char*, const char*, int, uint3*, uint3*,
                                        dim3*, dim3*, int*);
 extern "C" void simulated_raise_xid(int device, int xid);

@@ -98,7 +98,7 @@ cudaError_t cudaFuncSetAttribute(const void* /*key*/, cudaFuncAttribute /*attrib
   return cudaSuccess;
 }
 
-// NOLINTBEGIN(bugprone-reserved-identifier): nvcc's code calls these names.
+// The code that nvcc generates calls these names.
 
 void** __cudaRegisterFatBinary(void* /*binary*/) {
   static void* handle = nullptr;
@@ -159,6 +159,4 @@ cudaError_t cudaFuncGetName(const char** name, const void* key) {
 }
 
 #endif
-
-// NOLINTEND(bugprone-reserved-identifier)
 }
