@@ -31,7 +31,7 @@ PATTERNS = {
     """,
     "test_gpu_scripts.py": """
         test_every_cuda_job_compiles* test_torch_jobs_without_a_fallback* test_fallback_to_gloo*
-        test_runner_does_not_pass*
+        test_runner_does_not_pass* test_gpu_check_on_gloo
     """,
     "test_habits.py": "*jemalloc* test_a_job_that_was_built_with_a_sanitizer*",
     "test_hangs.py": """
@@ -88,17 +88,16 @@ PATTERNS = {
         * !*however_far*[current-spins] !test_fsdp2*[current-sleeps] !*watchdog*[current-sleeps-0]
         !test_a_hung_gpu*[current-sleeps] !*to_the_network[current-sleeps-stopped]
         !*transport_failed*[current-sleeps] !test_a_skipped_replay[current-sleeps]
-        !test_ddps*[current-sleeps] !test_a_slow_gpu*[current-sleeps]
-        !test_pending_work*[current-sleeps] !*from_split_group[current-sleeps]
+        !test_ddps*[current-sleeps]
+        !test_pending_work*[current-sleeps]
     """,
     "test_torch_nccl_healthy.py": """
-        * !test_legal_programs*[current-sleeps] !test_each_back_end*[current-1]
+        * !test_legal_programs*[current-sleeps]
     """,
     "test_torch_nccl_nodes.py": "*",
     "test_torch_nccl_parity.py": "*",
     "test_torch_tags.py": """
         * !test_adapter[current] !test_fallback_without_a_compiled_adapter[current]
-        !test_a_rank_with_the_adapter_agrees_with_one_without[current]
     """,
     "test_torch_values.py": """
         * !test_a_nan_in_a_gradient*[current] !test_legal_training*[current] !test_a_nan_on_a_gpu*
