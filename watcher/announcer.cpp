@@ -8,7 +8,6 @@
 #include "common/settings.h"
 #include "common/timing.h"
 #include "report/text/report_text.h"
-#include "watcher/nodes/venues/venue.h"
 #include "watcher/root_cause.h"
 
 namespace ranktrace::watcher {
